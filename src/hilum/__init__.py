@@ -1,0 +1,3 @@
+"""Hilum trains and evaluates medical-imaging models."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,63 @@
+"""Options and output that several commands share."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Annotated, Any
+
+import typer
+
+from hilum.settings import read_settings
+from hilum.store import Store, open_store
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+StoreUri = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        metavar="URI",
+        help="Folder or s3://bucket/prefix for results. Default: HILUM_STORE, or ./hilum-store.",
+    ),
+]
+
+
+def chosen_store(uri: str | None) -> Store:
+    return open_store(uri or read_settings().store)
+
+
+def showing_progress() -> AbstractContextManager[None]:
+    from hilum.telemetry import logging_to_stderr
+
+    as_json = read_settings().log_format == "json" or not sys.stderr.isatty()
+    return logging_to_stderr(as_json=as_json)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns, never wrapped or cut, so that ids can be copied and searched for."""
+    lines = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_score(score: dict[str, Any]) -> None:
+    def decimals(values: dict[str, float | None]) -> list[str]:
+        return ["none" if value is None else f"{value:.3f}" for value in values.values()]
+
+    print_table(
+        ["False positives per scan", *score["sensitivity"]],
+        [
+            ["Sensitivity", *decimals(score["sensitivity"])],
+            ["Score threshold", *decimals(score["thresholds"])],
+        ],
+    )
+    low, high = score["cpm_ci"]
+    print(
+        f"\nCPM {score['cpm']:.3f} (95% interval {low:.3f} to {high:.3f}) "
+        f"on {score['scans']} scans with {score['nodules']} nodules"
+    )

@@ -1,0 +1,82 @@
+"""`hilum froc`: score any tool's marks."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hilum.cli.common import AsJson, print_json, print_score
+from hilum.errors import RefusalError, some
+
+
+def froc(
+    marks: Annotated[
+        Path, typer.Argument(help="CSV: seriesuid, coordX, coordY, coordZ, probability.")
+    ],
+    annotations: Annotated[Path, typer.Option(help="CSV of the nodules.")],
+    excluded: Annotated[
+        Path, typer.Option(help="CSV of the excluded findings; /dev/null if there are none.")
+    ],
+    scans: Annotated[Path, typer.Option(help="The ids of all scans that were searched.")],
+    allow_empty_scans: Annotated[
+        bool, typer.Option("--allow-empty-scans", help="Score even if most scans have no marks.")
+    ] = False,
+    ignore_unlisted: Annotated[
+        bool,
+        typer.Option("--ignore-unlisted", help="Leave out marks on scans that are not listed."),
+    ] = False,
+    resamples: Annotated[int, typer.Option(min=1, max=100_000, help="For the intervals.")] = 1000,
+    as_json: AsJson = False,
+) -> None:
+    """Score marks by the rules of LUNA16."""
+    from hilum.datasets import findings as tables
+    from hilum.imaging.geometry import Findings, Marks, Spheres
+    from hilum.scoring.froc import score
+    from hilum.scoring.matching import match
+
+    found = tables.read_marks(*_named_bytes(marks))
+    nodules = tables.read_nodules(*_named_bytes(annotations))
+    ignored = tables.read_excluded(*_named_bytes(excluded))
+    listed = sorted(tables.read_scan_list(*_named_bytes(scans)))
+
+    if not nodules.keys() & listed:
+        raise RefusalError(f"{annotations} has no nodule in any scan of {scans}. Check the ids.")
+    unlisted = sorted(found.keys() - listed)
+    if unlisted and not ignore_unlisted:
+        raise RefusalError(
+            f"{marks} has marks on {len(unlisted)} scan(s) that {scans} does not list: "
+            f"{some(unlisted)}. Mend the ids, or pass --ignore-unlisted to leave them out."
+        )
+    empty = len(listed - found.keys())
+    if empty > len(listed) / 2 and not allow_empty_scans:
+        raise RefusalError(
+            f"{marks} has no marks on {empty} of the {len(listed)} scans in {scans}, as when one "
+            "fold is scored against all. List only the scans that were searched, or pass "
+            "--allow-empty-scans if this is meant."
+        )
+
+    no_marks, none = Marks.from_rows([]), Spheres.from_rows([])
+    outcomes = [
+        match(found.get(scan, no_marks), Findings(nodules.get(scan, none), ignored.get(scan, none)))
+        for scan in listed
+    ]
+    left_out = sum(len(found[scan]) for scan in unlisted)
+    result = score(outcomes, resamples).model_dump() | {"marks_on_unlisted_scans": left_out}
+    if as_json:
+        print_json(result)
+        return
+    print_score(result)
+    print(
+        "{true_positives} true positives, {false_positives} false positives, {false_negatives} "
+        "false negatives\nIgnored: {ignored_on_excluded} marks on excluded findings, "
+        "{ignored_repeats} repeated hits, {marks_on_unlisted_scans} on unlisted scans".format_map(
+            result
+        )
+    )
+
+
+def _named_bytes(path: Path) -> tuple[str, bytes]:
+    try:
+        return str(path), path.read_bytes()
+    except OSError as error:
+        raise RefusalError(f"{path} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,135 @@
+"""Commands that read a run back from the store: status, logs and report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hilum.cli.common import AsJson, StoreUri, chosen_store, print_json, print_score, print_table
+from hilum.errors import RefusalError
+from hilum.pipeline.results import Results
+from hilum.pipeline.runs import RunFolder, RunStatus
+from hilum.pipeline.summaries import EvaluateSummary
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="NAME for its latest run, or NAME/ID.")]
+
+
+def status(
+    run: Run,
+    scans: Annotated[
+        bool, typer.Option("--scans", help="List each scan as accepted or refused instead.")
+    ] = False,
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's phase, steps and score."""
+    folder = RunFolder.find(chosen_store(store), run)
+    if scans:
+        _print_scans(folder, as_json)
+    else:
+        print_status(folder.status(), as_json)
+
+
+def logs(
+    run: Run,
+    step: Annotated[str, typer.Option(help="Only steps whose names start with this.")] = "",
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the logs of the steps that a run executed."""
+    folder = RunFolder.find(chosen_store(store), run)
+    names = [known.name for known in folder.status().steps if known.name.startswith(step)]
+    if step and not names:
+        raise RefusalError(f"No step of {run} starts with '{step}'. `hilum status` lists them.")
+    texts = {name: text for name in names if (text := folder.log(name))}
+    if as_json:
+        print_json(texts)
+    else:
+        print(*(f"==> {name}\n{text}" for name, text in texts.items()), sep="", end="")
+
+
+def report(
+    run: Run,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: NAME-report.html.")
+    ] = None,
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a run's HTML report as a local file, and print its path."""
+    folder = RunFolder.find(chosen_store(store), run)
+    path = (out or Path(f"{folder.name}-report.html")).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(folder.store.read(outcome_of(folder).report))
+    if as_json:
+        print_json({"report": str(path)})
+    else:
+        print(path)
+
+
+def outcome_of(folder: RunFolder) -> EvaluateSummary:
+    """Its keys hold wherever the store has been moved to, unlike the URIs in the status."""
+    state = folder.status()
+    if state.phase != "Complete":
+        raise RefusalError(
+            f"The run {folder.name}/{folder.id} is {state.phase}, so it has no model or report. "
+            "Name an earlier one as NAME/ID, or see `hilum status`."
+        )
+    return EvaluateSummary.model_validate(Results(folder.store)[state.steps[-1].key].summary)
+
+
+def print_status(state: RunStatus, as_json: bool) -> None:
+    if as_json:
+        print_json(state.model_dump(mode="json"))
+        return
+    print_table(
+        ["STEP", "STATE", "SECONDS", "PROGRESS"],
+        [
+            [s.name, "Cached" if s.cached else s.state, s.seconds or "", s.progress or ""]
+            for s in state.steps
+        ],
+    )
+    print(f"\n{state.name}/{state.id}: {state.phase}. {state.reason or ''}".rstrip())
+    if metrics := state.metrics:
+        print()
+        print_score(metrics)
+        if metrics["caveat"]:
+            print(metrics["caveat"])
+        if metrics["refused_test_scans"]:
+            print(f"{metrics['refused_test_scans']} refused test scan(s) count as having no marks.")
+        print(f"\nModel:  {state.model}\nReport: {state.report}")
+
+
+def _print_scans(folder: RunFolder, as_json: bool) -> None:
+    from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Manifest
+    from hilum.report.scan_table import scan_rows
+
+    results = Results(folder.store)
+    done = {step.name: step.key for step in folder.status().steps if step.state == "Done"}
+
+    def output(step: str, file: str) -> bytes:
+        return folder.store.read(results[done[step]].files.key(file))
+
+    if "index" not in done:
+        raise RefusalError(f"{folder.name} has not listed its scans. `hilum status` says why.")
+    records = (
+        RECORDS.validate_json(output("preprocess", RECORDS_FILE)) if "preprocess" in done else {}
+    )
+    rows = scan_rows(Manifest.model_validate_json(output("index", "manifest.json")), records)
+    if as_json:
+        print_json([row.model_dump() for row in rows])
+        return
+    accepted = "accepted" if records else "not read yet"
+    print_table(
+        ["SCAN", "USE", "NODULES", "STATE", "REMARKS"],
+        [
+            [
+                r.id,
+                r.role,
+                r.nodules,
+                accepted if r.accepted else "refused",
+                r.reason or " ".join(r.notes),
+            ]
+            for r in rows
+        ],
+    )

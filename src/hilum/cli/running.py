@@ -1,0 +1,125 @@
+"""Commands that start or preview work: demo, run, plan and step."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hilum.cli.common import (
+    AsJson,
+    StoreUri,
+    chosen_store,
+    print_json,
+    print_table,
+    showing_progress,
+)
+from hilum.cli.reading import print_status
+from hilum.errors import RefusalError
+from hilum.store import absolute_uri
+
+if TYPE_CHECKING:
+    from hilum.spec.run import TrainingRun
+
+DEMO_SPEC = Path(__file__).with_name("demo.yaml")
+
+SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingRun in YAML.")]
+Source = Annotated[
+    str | None, typer.Option(metavar="URI", help="Folder or s3:// URI to use as data.source.")
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in training.epochs=5."),
+]
+
+
+def demo(store: StoreUri = None, changes: Changes = None, as_json: AsJson = False) -> None:
+    """Make phantom scans and run detection on them, end to end. The score is synthetic."""
+    from hilum.datasets.phantoms import write_phantoms
+
+    target = chosen_store(store)
+    with TemporaryDirectory() as folder:
+        write_phantoms(Path(folder), subsets=5, scans_per_subset=3)
+        for path in Path(folder).rglob("*.*"):
+            target.upload(f"phantoms/{path.relative_to(folder).as_posix()}", path)
+    run(DEMO_SPEC, target.uri_of("phantoms"), store, changes, as_json)
+
+
+def run(
+    file: SpecFile,
+    source: Source = None,
+    store: StoreUri = None,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a TrainingRun on this machine. Finished steps are never repeated."""
+    from hilum.pipeline.local import LocalRunner
+
+    with showing_progress():
+        status = LocalRunner(_load(file, source, changes), chosen_store(store)).run()
+    print_status(status, as_json)
+
+
+def plan(
+    file: SpecFile,
+    source: Source = None,
+    store: StoreUri = None,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's steps and which are cached. Writes nothing."""
+    from hilum.pipeline.planner import index_step, make_plan
+    from hilum.pipeline.results import Results
+    from hilum.steps.index import look_at_source
+
+    wanted, results, index = (
+        _load(file, source, changes),
+        Results(chosen_store(store)),
+        index_step(""),
+    )
+    with showing_progress():
+        manifest, outline, _ = look_at_source(wanted.spec, results.store)
+
+    def summaries(key: str) -> dict[str, Any] | None:
+        return outline.model_dump() if key == index.key else results.summary(key)
+
+    planned = make_plan(wanted, "", summaries)
+    if planned.refusal:
+        raise RefusalError(planned.refusal)
+    steps = [
+        {"name": s.name, "cached": s != index and s.key in planned.done, "gpus": s.gpus}
+        for s in planned.steps
+    ]
+    if as_json:
+        folds = [fold.model_dump() for fold in manifest.folds]
+        print_json({"name": wanted.metadata.name, "folds": folds, "steps": steps})
+        return
+    print(*manifest.notes, sep="\n", end="\n\n")
+    print_table(
+        ["FOLD", "TRAINING SCANS", "VALIDATION SCANS", "TEST SCANS"],
+        [[f.name, len(f.training), len(f.validation), len(f.test)] for f in manifest.folds],
+    )
+    print()
+    print_table(
+        ["STEP", "GPUS", "STATE"],
+        [[s["name"], s["gpus"], "cached" if s["cached"] else "to run"] for s in steps],
+    )
+
+
+def step(
+    uri: Annotated[str, typer.Argument(help="STORE/runs/NAME/ID/steps/STEP.json")],
+    shard: Annotated[int, typer.Option(min=0, help="Which part of a sharded step.")] = 0,
+    worker_in: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Run one step of a plan. This is what `hilum run` starts."""
+    from hilum.steps.execution import execute
+
+    with showing_progress():
+        execute(uri, shard, worker_in)
+
+
+def _load(file: Path, source: str | None, changes: list[str] | None) -> "TrainingRun":
+    from hilum.spec.loading import load_run
+
+    given = load_run(file, changes or [], source).spec.data.source
+    return load_run(file, changes or [], absolute_uri(given))

@@ -1,0 +1,1 @@
+"""What a source holds: scans, their labels and the split between patients."""

@@ -1,0 +1,64 @@
+"""Tables of nodules, excluded findings, marks and scans, with LUNA16's column names."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hilum.datasets.tables import Table, read_table, write_table
+from hilum.imaging.geometry import Floats, Marks, Spheres
+
+POINT_COLUMNS = ["seriesuid", "coordX", "coordY", "coordZ"]
+UNMEASURED_DIAMETER_MM = 10.0
+
+
+def read_nodules(name: str, data: bytes) -> dict[str, Spheres]:
+    table = read_table(name, data, [*POINT_COLUMNS, "diameter_mm"])
+    diameters_mm = table.numbers("diameter_mm")
+    for row, diameter_mm in enumerate(diameters_mm):
+        if diameter_mm <= 0:
+            cure = "Findings without a size belong in the table of excluded findings"
+            raise table.refusal(row, f"a nodule cannot measure {diameter_mm:g} mm. {cure}")
+    return {scan: Spheres.from_rows(rows) for scan, rows in _by_scan(table, diameters_mm).items()}
+
+
+def read_excluded(name: str, data: bytes) -> dict[str, Spheres]:
+    table = read_table(name, data, [*POINT_COLUMNS, "diameter_mm"])
+    diameters_mm = [UNMEASURED_DIAMETER_MM if d < 0 else d for d in table.numbers("diameter_mm")]
+    return {scan: Spheres.from_rows(rows) for scan, rows in _by_scan(table, diameters_mm).items()}
+
+
+def read_marks(name: str, data: bytes, *, with_sizes: bool = False) -> dict[str, Marks]:
+    """Scoring needs no sizes, and other tools write none."""
+    table = read_table(name, data, [*POINT_COLUMNS, "probability"])
+    diameters_mm = table.numbers("diameter_mm") if with_sizes else [0.0] * len(table.rows)
+    by_scan = _by_scan(table, diameters_mm, table.numbers("probability"))
+    return {scan: Marks.from_rows(rows) for scan, rows in by_scan.items()}
+
+
+def write_marks(marks: Mapping[str, Marks]) -> str:
+    # Probabilities keep every digit: rounding makes ties, and ties change the FROC curve.
+    rows = (
+        [scan, round(x, 3), round(y, 3), round(z, 3), probability, round(diameter_mm, 3)]
+        for scan, found in marks.items()
+        for x, y, z, diameter_mm, probability in found.rows().tolist()
+    )
+    return write_table([*POINT_COLUMNS, "probability", "diameter_mm"], rows)
+
+
+def read_scan_list(name: str, data: bytes) -> dict[str, str]:
+    """Each listed scan's patient, or an empty string where the list names none."""
+    table = read_table(name, data, ["seriesuid"], bare=True)
+    patients: dict[str, str] = {}
+    listed = zip(table.ids("seriesuid"), table.texts("patient"), strict=True)
+    for row, (scan, patient) in enumerate(listed):
+        if patients.setdefault(scan, patient) != patient:
+            raise table.refusal(row, f"{scan} is listed again, with another patient. Keep one row")
+    return patients
+
+
+def _by_scan(table: Table, *further_columns: list[float]) -> dict[str, Floats]:
+    values = np.column_stack([*map(table.numbers, POINT_COLUMNS[1:]), *further_columns])
+    rows: dict[str, list[int]] = {}
+    for row, scan in enumerate(table.ids("seriesuid")):
+        rows.setdefault(scan, []).append(row)
+    return {scan: values[chosen] for scan, chosen in rows.items()}

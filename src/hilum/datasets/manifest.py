@@ -1,0 +1,63 @@
+"""The list of a source's scans, with their labels: what every later step works from."""
+
+from pydantic import BaseModel, TypeAdapter
+
+from hilum.imaging.geometry import Findings, Spheres
+
+
+class Case(BaseModel):
+    id: str
+    patient: str
+    subset: int | None = None
+    files: list[str] = []  # keys in the source; none if the scan is listed but missing
+    stamps: list[str] = []  # of the files, to notice one being replaced during a run
+    fingerprint: str = ""
+    nodules: list[list[float]] = []  # x, y, z and diameter
+    excluded: list[list[float]] = []
+    refusal: str | None = None
+
+    @property
+    def findings(self) -> Findings:
+        return Findings(Spheres.from_rows(self.nodules), Spheres.from_rows(self.excluded))
+
+    @property
+    def title(self) -> str:
+        """How a message names the scan, so that a user can find it."""
+        if not self.files or self.id in self.files[0]:
+            return self.files[0] if self.files else self.id
+        return f"{self.id} (the series of {self.files[0]})"
+
+
+class Fold(BaseModel):
+    """Scan ids. Refused scans keep their place: a test scan must stay in the score."""
+
+    name: str
+    training: list[str]
+    validation: list[str]
+    test: list[str]
+
+
+class Manifest(BaseModel):
+    format_version: int = 1
+    source: str
+    cases: dict[str, Case]
+    folds: list[Fold] = []
+    notes: list[str] = []
+
+    def fold(self, name: str) -> Fold:
+        return next(fold for fold in self.folds if fold.name == name)
+
+
+class ScanRecord(BaseModel):
+    """What reading a scan's voxels showed."""
+
+    refusal: str | None = None
+    notes: list[str] = []
+    size: list[int] = []
+    spacing_mm: list[float] = []
+    bounds_mm: list[list[float]] = []  # the lowest and the highest corner
+    key: str = ""  # of the prepared voxels in the store
+
+
+RECORDS_FILE = "scans.json"
+RECORDS = TypeAdapter(dict[str, ScanRecord])

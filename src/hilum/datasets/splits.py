@@ -1,0 +1,120 @@
+"""Splitting patients into training, validation and test. Adding data moves nobody."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+from hilum.datasets.manifest import Case, Fold
+from hilum.errors import RefusalError, some
+from hilum.spec.data import Split
+
+Rule = Callable[[Case], bool]
+
+
+def make_folds(cases: Sequence[Case], spec: Split) -> list[Fold]:
+    _refuse_unknown_names(cases, spec)
+    subsets = sorted({case.subset for case in cases if case.subset is not None})
+    folds = []
+    for name, is_test in _test_rules(spec, subsets).items():
+        test = [case for case in cases if is_test(case)]
+        others = [case for case in cases if not is_test(case)]
+        validates = _validation_rule(spec, others, test)
+        parts = {
+            "training": [case for case in others if not validates(case)],
+            "validation": [case for case in others if validates(case)],
+            "test": test,
+        }
+        _refuse_unsound(name, parts)
+        folds.append(Fold(name=name, **{part: [c.id for c in parts[part]] for part in parts}))
+    return folds
+
+
+def _test_rules(spec: Split, subsets: list[int]) -> dict[str, Rule]:
+    def is_unplaced(case: Case) -> bool:
+        """A missing scan may belong to any subset, so it is scored rather than lost."""
+        return bool(subsets) and case.subset is None
+
+    if spec.names_test:
+        return {
+            "holdout": lambda case: (
+                case.subset in spec.test_subsets
+                or case.patient in spec.test_patients
+                or is_unplaced(case)
+            )
+        }
+    if not spec.folds and (len(subsets) < 2 or spec.names_validation):
+        return {
+            "holdout": lambda case: (
+                not _is_named_validation(case, spec) and _draw(spec, "test", case) < spec.test_share
+            )
+        }
+
+    count = spec.folds or len(subsets)
+    if len(subsets) > 1 and count > len(subsets):
+        raise RefusalError(
+            f"split.folds is {count}, but the source has {len(subsets)} subsets. "
+            "Add the other subsets, or lower split.folds."
+        )
+
+    def fold_of(case: Case) -> int:
+        if len(subsets) < 2:
+            return int(_draw(spec, "test", case) * count)
+        return 0 if case.subset is None else subsets.index(case.subset) % count
+
+    def in_fold(number: int) -> Rule:
+        return lambda case: fold_of(case) == number
+
+    return {f"fold{number}": in_fold(number) for number in range(count)}
+
+
+def _validation_rule(spec: Split, others: list[Case], test: list[Case]) -> Rule:
+    if spec.names_validation:
+        return lambda case: _is_named_validation(case, spec)
+    subsets = sorted({case.subset for case in others if case.subset is not None})
+    if len(subsets) < 2:
+        return lambda case: _draw(spec, "validation", case) < spec.validation_share
+    # The subsets before the test set, going round, so that each fold validates on another.
+    first_test = min((case.subset for case in test if case.subset is not None), default=0)
+    subsets.sort(key=lambda subset: (subset >= first_test, -subset))
+    count = min(max(round(spec.validation_share * len(subsets)), 1), len(subsets) - 1)
+    return lambda case: case.subset in subsets[:count]
+
+
+def _is_named_validation(case: Case, spec: Split) -> bool:
+    return case.subset in spec.validation_subsets or case.patient in spec.validation_patients
+
+
+def _draw(spec: Split, purpose: str, case: Case) -> float:
+    """Uniform in [0, 1), and a function of the patient alone."""
+    digest = hashlib.sha256(f"{spec.seed}/{purpose}/{case.patient}".encode()).digest()
+    return int.from_bytes(digest[:6]) / 2**48
+
+
+def _refuse_unknown_names(cases: Sequence[Case], spec: Split) -> None:
+    if absent := {*spec.test_subsets, *spec.validation_subsets} - {case.subset for case in cases}:
+        raise RefusalError(f"split names subset{min(absent)}, but no scan is in such a folder.")
+    named = {*spec.test_patients, *spec.validation_patients}
+    if unknown := sorted(named - {case.patient for case in cases}):
+        raise RefusalError(f"split names patients that the source lacks: {some(unknown)}.")
+    for case in cases:
+        tested = case.subset in spec.test_subsets or case.patient in spec.test_patients
+        if tested and _is_named_validation(case, spec):
+            raise RefusalError(f"split names {case.title} for both test and validation. Pick one.")
+
+
+def _refuse_unsound(fold: str, parts: dict[str, list[Case]]) -> None:
+    for part, cases in parts.items():
+        if not any(case.nodules for case in cases):
+            raise RefusalError(
+                f"The {part} set of {fold} has {len(cases)} scans and no nodule. Add data, use "
+                "fewer folds or another split.seed, or name the test and validation patients."
+            )
+    for one, other in combinations(parts, 2):
+        patients = {case.patient: case for case in parts[one]}
+        contents = {case.fingerprint: case for case in parts[one] if not case.refusal}
+        for case in parts[other]:
+            if twin := patients.get(case.patient) or contents.get(case.fingerprint):
+                raise RefusalError(
+                    f"{twin.title} and {case.title} are of one patient, but fall in the {one} and "
+                    f"{other} sets of {fold}. Give them one subset and patient, or remove one."
+                )

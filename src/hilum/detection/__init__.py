@@ -1,0 +1,1 @@
+"""Lung-nodule detection with a 3D R-FCN."""

@@ -1,0 +1,79 @@
+"""Random views of a scan: mirrored, turned, scaled, and as another scanner might have seen it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn.functional import grid_sample
+
+from hilum.imaging.geometry import Floats, Spheres
+from hilum.imaging.prepared import AIR_HU, PreparedScan
+
+LARGEST_SCALE = 1.3
+LARGEST_TILT_DEG = 20
+OFF_CENTRE_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class View:
+    """A patch's place in the world: world = centre + turn @ (patch - extent / 2) / scale."""
+
+    centre_mm: Floats
+    turn: Floats
+    scale: float
+    shape: list[int]
+    spacing_mm: Floats
+
+    @classmethod
+    def around(
+        cls, point_mm: Floats, shape: list[int], spacing_mm: Floats, rng: np.random.Generator
+    ) -> Self:
+        angles_deg = rng.uniform(-1, 1, 3) * [LARGEST_TILT_DEG, LARGEST_TILT_DEG, 180]
+        rotation = Rotation.from_euler("xyz", angles_deg, degrees=True).as_matrix()
+        turn = rotation * rng.choice([-1, 1], 3)
+        scale = LARGEST_SCALE ** rng.uniform(-1, 1)
+        off_centre_mm = rng.uniform(-1, 1, 3) * OFF_CENTRE_SHARE * spacing_mm * shape
+        return cls(point_mm - turn @ off_centre_mm / scale, turn, scale, shape, spacing_mm)
+
+    @property
+    def extent_mm(self) -> Floats:
+        return self.spacing_mm * self.shape
+
+    def boxes(self, spheres: Spheres) -> Floats:
+        """(n, 4): those of `spheres` that are in or near the patch, in its millimetres."""
+        offsets_mm = (spheres.centres_mm - self.centre_mm) @ self.turn * self.scale
+        sides_mm = spheres.diameters_mm * self.scale
+        near = (np.abs(offsets_mm) < self.extent_mm / 2 + sides_mm[:, None]).all(axis=1)
+        return np.column_stack([offsets_mm + self.extent_mm / 2, sides_mm])[near]
+
+    def cut(self, scan: PreparedScan) -> Tensor:
+        """(x, y, z) in Hounsfield units, reading only the voxels under the patch."""
+        reach_mm = np.abs(self.turn) @ self.extent_mm / (2 * self.scale)
+        start = scan.grid.voxels_at(self.centre_mm - reach_mm) - 1
+        stop = scan.grid.voxels_at(self.centre_mm + reach_mm) + 2
+        window = torch.from_numpy(scan.window(start, stop)).float()
+
+        # grid_sample wants z, y, x, scaled so that the window runs from -1 to 1.
+        half_window_mm = (stop - start) * scan.grid.spacing_mm / 2
+        middle_mm = scan.grid.corner_mm + start * scan.grid.spacing_mm + half_window_mm
+        grid = torch.tensor((self.centre_mm - middle_mm) / half_window_mm).float().flip(0)
+        for axis, side in enumerate(self.shape):
+            step = self.turn[:, axis] * self.spacing_mm[axis] / self.scale / half_window_mm
+            ticks = torch.arange(side) - (side - 1) / 2
+            grid = grid[..., None, :] + ticks[:, None] * torch.tensor(step).float().flip(0)
+        return grid_sample(window[None, None], grid[None], align_corners=False)[0, 0]
+
+
+def vary_intensity(hu: Tensor, rng: np.random.Generator) -> Tensor:
+    """Another calibration, depth of breath, slice thickness and dose."""
+    hu = (hu - AIR_HU) * rng.uniform(0.85, 1.15) + (AIR_HU + rng.uniform(-40, 40))
+    if rng.random() < 0.3:
+        neighbours = (hu[..., :-2] + hu[..., 2:]) / 2
+        hu[..., 1:-1] = torch.lerp(hu[..., 1:-1], neighbours, rng.uniform(-0.6, 0.6))
+    if rng.random() < 0.3:
+        noise = torch.from_numpy(rng.standard_normal(hu.shape, dtype=np.float32))
+        hu = hu + rng.uniform(0, 50) * noise
+    return hu

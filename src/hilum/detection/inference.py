@@ -1,0 +1,69 @@
+"""Searching a whole scan."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hilum.detection.anchors import decode
+from hilum.detection.clustering import survivors
+from hilum.detection.network import RFCN, Maps
+from hilum.detection.tiling import tiles
+from hilum.imaging.geometry import Floats, Marks
+from hilum.imaging.prepared import PreparedScan, box
+from hilum.scoring.matching import MOST_MARKS_PER_SCAN
+
+PEAKS_BEFORE_SUPPRESSION = 500
+
+
+@dataclass(frozen=True)
+class Detections:
+    proposals: Marks  # the first stage's boxes and scores
+    candidates: Marks  # the same boxes with the second stage's scores
+    marks: Marks  # the second stage's boxes and scores: the detector's answer
+
+
+@torch.inference_mode()
+def detect(network: RFCN, scan: PreparedScan, tile_megavoxels: float) -> Detections:
+    network.eval()
+    maps = whole_scan_maps(network, scan, tile_megavoxels)
+    boxes, logits = (values[0] for values in network.propose(maps))
+    peaks = logits.isfinite() & boxes.isfinite().all(dim=1)
+    boxes, logits = boxes[peaks], logits[peaks]
+
+    peak_marks = _marks(boxes, logits, scan.grid.corner_mm)
+    best = np.argsort(-peak_marks.probabilities, kind="stable")
+    best = best[scan.region.contains(peak_marks.centres_mm[best])][:PEAKS_BEFORE_SUPPRESSION]
+    best = best[survivors(peak_marks[best])][:MOST_MARKS_PER_SCAN]
+    proposals, boxes = peak_marks[best], boxes[best.tolist()]
+
+    votes = network.second_stage.vote(maps.scores, boxes[None])[0]
+    refined = _marks(decode(votes[:, 1:], boxes), votes[:, 0], scan.grid.corner_mm)
+    candidates = replace(proposals, probabilities=refined.probabilities)
+    return Detections(proposals, candidates, refined[survivors(refined)])
+
+
+def whole_scan_maps(network: RFCN, scan: PreparedScan, tile_megavoxels: float) -> Maps:
+    """The maps that one pass over the scan would give, computed a tile at a time.
+
+    Boxes are only drawn from the joined maps, so none can be cut or doubled at a tile's edge.
+    """
+    device = next(network.parameters()).device
+    shape = -(-scan.grid.shape // network.stride) * network.stride
+    joined: list[Tensor] = []
+    for tile in tiles(shape, network.stride, network.reach_voxels, tile_megavoxels * 1e6):
+        maps = network(torch.from_numpy(scan.window(tile.start, tile.stop))[None].to(device))
+        for number, part in enumerate([maps.scores, *maps.proposals]):
+            stride = (tile.stop - tile.start) // part.shape[1:4]
+            if number == len(joined):
+                joined.append(part.new_empty(1, *(shape // stride), *part.shape[4:]))
+            start, stop, skipped = tile.core_start, tile.core_stop, tile.start
+            core = part[0][box((start - skipped) // stride, (stop - skipped) // stride)]
+            joined[number][0][box(start // stride, stop // stride)] = core
+    return Maps(joined[0], joined[1:])
+
+
+def _marks(boxes: Tensor, logits: Tensor, corner_mm: Floats) -> Marks:
+    rows = boxes.double().cpu().numpy()
+    return Marks(rows[:, :3] + corner_mm, rows[:, 3], logits.double().sigmoid().cpu().numpy())

@@ -1,0 +1,84 @@
+"""Training patches: around nodules, around mined false positives, and anywhere in the lungs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from hilum.detection.augmentation import View, vary_intensity
+from hilum.imaging.geometry import Findings, Floats
+from hilum.imaging.prepared import ScanOpener
+from hilum.spec.detection import Sampling
+
+REGIONS_PER_PATCH = 2
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    open: ScanOpener
+    findings: Findings
+
+
+class Patches(Dataset[dict[str, Tensor]]):
+    """An endless stream in which patch `index` is the same whoever asks for it, and whenever."""
+
+    def __init__(
+        self,
+        scans: Sequence[LabelledScan],
+        hard_negatives: Sequence[tuple[int, Floats]],
+        spec: Sampling,
+        seed: int,
+    ) -> None:
+        self._scans, self._hard_negatives = scans, hard_negatives
+        self._spec, self._seed = spec, seed
+        self._nodules = [
+            (number, centre_mm)
+            for number, scan in enumerate(scans)
+            for centre_mm in scan.findings.nodules.centres_mm
+        ]
+        # Large nodules are rare, and the worst to miss.
+        weights = np.concatenate([scan.findings.nodules.diameters_mm for scan in scans]) ** 0.5
+        self._nodule_odds = weights / weights.sum()
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        rng = np.random.default_rng([self._seed, index])
+        number, point_mm = self._choose_site(rng)
+        scan, findings = self._scans[number].open(), self._scans[number].findings
+        if point_mm is None:
+            point_mm = scan.region.random_point(rng)
+        view = View.around(point_mm, self._spec.patch_voxels, scan.grid.spacing_mm, rng)
+
+        nodules = view.boxes(findings.nodules)
+        inside = ((nodules[:, :3] > 0) & (nodules[:, :3] < view.extent_mm)).all(axis=1)
+        # A nodule that only reaches into the patch is no target, and no background either.
+        excluded = np.concatenate([view.boxes(findings.excluded), nodules[~inside]])
+        return {
+            "hu": vary_intensity(view.cut(scan), rng),
+            "nodules": _padded(nodules[inside]),
+            "excluded": _padded(excluded),
+            "regions": torch.tensor(_regions(nodules[inside], view.extent_mm, rng)).float(),
+        }
+
+    def _choose_site(self, rng: np.random.Generator) -> tuple[int, Floats | None]:
+        if rng.random() < self._spec.nodule_share:
+            return self._nodules[rng.choice(len(self._nodules), p=self._nodule_odds)]
+        if self._hard_negatives and rng.random() < self._spec.hard_negative_share:
+            return self._hard_negatives[rng.integers(len(self._hard_negatives))]
+        return int(rng.integers(len(self._scans))), None
+
+
+def _regions(nodules: Floats, extent_mm: Floats, rng: np.random.Generator) -> Floats:
+    """Rough boxes on the nodules, so that the second stage learns before proposals are any good."""
+    if len(nodules):
+        boxes = nodules[rng.integers(len(nodules), size=REGIONS_PER_PATCH)]
+    else:
+        boxes = rng.uniform([0, 0, 0, 4], [*extent_mm, 20], (REGIONS_PER_PATCH, 4))
+    return np.asarray(boxes + boxes[:, 3:] * rng.uniform(-0.2, 0.2, boxes.shape))
+
+
+def _padded(boxes: Floats) -> Tensor:
+    """With one empty box, so that no patch has none."""
+    return torch.tensor(np.concatenate([boxes, np.zeros((1, 4))])).float()

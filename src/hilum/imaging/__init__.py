@@ -1,0 +1,1 @@
+"""Scans: their geometry, readers, lung masks and prepared form."""

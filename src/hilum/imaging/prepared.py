@@ -1,0 +1,83 @@
+"""A scan as networks see it, and how it is stored.
+
+The voxels are a plain .npy file. It is memory-mapped, so a patch reads only its own pages.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hilum.imaging.geometry import Flags, Floats, Grid, Indices
+
+AIR_HU = -1024
+DENSEST_HU = 3071
+REGION_FILES = ("region.npy", "region.json")
+
+
+@dataclass(frozen=True)
+class Region:
+    """Where to search: a mask on a coarse grid of its own."""
+
+    mask: Flags
+    grid: Grid
+
+    def contains(self, points_mm: Floats) -> Flags:
+        inside = self.grid.contains(points_mm)
+        inside[inside] = self.mask[tuple(self.grid.voxels_at(points_mm[inside]).T)]
+        return inside
+
+    def random_point(self, rng: np.random.Generator) -> Floats:
+        while True:
+            voxel = rng.integers(self.grid.shape)
+            if self.mask[tuple(voxel)]:
+                return self.grid.centres_of(voxel)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        return cls(*_open(folder / "region"))
+
+
+@dataclass(frozen=True)
+class PreparedScan:
+    hu: NDArray[np.int16]
+    grid: Grid
+    region: Region
+
+    def window(self, start: Indices, stop: Indices) -> NDArray[np.int16]:
+        """A copy of the voxels from `start` up to `stop`, with air beyond the scan's edges."""
+        low, high = np.clip([start, stop], 0, self.grid.shape)
+        window = np.full(stop - start, AIR_HU, dtype=np.int16)
+        if (high > low).all():
+            window[box(low - start, high - start)] = self.hu[box(low, high)]
+        return window
+
+    def save(self, folder: Path) -> None:
+        _save(folder / "hu", self.hu, self.grid)
+        _save(folder / "region", self.region.mask, self.region.grid)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        return cls(*_open(folder / "hu"), Region.open(folder))
+
+
+# Scans are opened for each use and dropped, so that a data set may be larger than memory.
+ScanOpener = Callable[[], PreparedScan]
+
+
+def box(start: Indices, stop: Indices) -> tuple[slice, ...]:
+    return tuple(slice(int(low), int(high)) for low, high in zip(start, stop, strict=True))
+
+
+def _save(stem: Path, voxels: NDArray[Any], grid: Grid) -> None:
+    np.save(stem.with_suffix(".npy"), np.ascontiguousarray(voxels))
+    stem.with_suffix(".json").write_text(json.dumps(grid.to_json()))
+
+
+def _open(stem: Path) -> tuple[NDArray[Any], Grid]:
+    grid = Grid.from_json(json.loads(stem.with_suffix(".json").read_bytes()))
+    return np.load(stem.with_suffix(".npy"), mmap_mode="r"), grid

@@ -1,0 +1,24 @@
+"""A model file's networks, ready to search scans."""
+
+import torch
+
+from hilum.detection.clustering import weighted_box_clustering
+from hilum.detection.inference import detect
+from hilum.detection.network import RFCN
+from hilum.imaging.geometry import Marks
+from hilum.imaging.prepared import PreparedScan
+from hilum.models.bundle import Bundle
+from hilum.training.devices import place
+
+
+def networks_of(bundle: Bundle, device: torch.device) -> list[RFCN]:
+    networks = []
+    for member, weights in zip(bundle.card.members, bundle.weights, strict=True):
+        network = RFCN(member.detector, bundle.card.preprocessing.spacing_mm, member.anchors_mm)
+        network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        networks.append(place(network, device))
+    return networks
+
+
+def find_nodules(networks: list[RFCN], scan: PreparedScan, tile_megavoxels: float) -> Marks:
+    return weighted_box_clustering([detect(net, scan, tile_megavoxels).marks for net in networks])

@@ -1,0 +1,75 @@
+"""One step as `hilum step` processes on this machine."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from hilum.pipeline.step import Step
+from hilum.settings import usable_cores
+
+# -P keeps a user's own torch.py or hilum/ in the working folder from being imported.
+PYTHON = [sys.executable, "-P"]
+
+
+class StepProcesses:
+    """Starts the step's shards, one for each core at a time, and passes on their output."""
+
+    def __init__(self, step: Step, uri: str, on_line: Callable[[str], None]) -> None:
+        self._uri, self._on_line = uri, on_line
+        self._started: list[subprocess.Popen[str]] = []
+        self._lock = threading.Lock()
+        self._stopping = False
+        self.exit_status = 0  # of the first process that failed
+
+        at_once = min(step.shards, usable_cores())
+        threads = str(max(usable_cores() // (step.processes or at_once), 1))
+        limits = {"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads}
+        self._environment = limits | dict(os.environ) | {"HILUM_LOG_FORMAT": "json"}
+        pool = ThreadPoolExecutor(at_once)
+        self._shards: list[Future[None]] = [pool.submit(self._run, n) for n in range(step.shards)]
+        pool.shutdown(wait=False)
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Whether all have ended."""
+        ended, running = wait(self._shards, timeout_s)
+        for shard in ended:
+            shard.result()
+        return not running
+
+    def stop(self) -> None:
+        """SIGTERM, on which a training saves a checkpoint."""
+        with self._lock:
+            if not self._stopping:
+                self._stopping = True
+                for process in self._started:
+                    process.terminate()
+
+    def _run(self, shard: int) -> None:
+        with self._lock:
+            if self._stopping:
+                return
+            process = subprocess.Popen(
+                [*PYTHON, "-m", "hilum", "step", self._uri, "--shard", str(shard)],
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                start_new_session=True,  # Ctrl-C goes to the runner alone, which passes it on
+            )
+            self._started.append(process)
+        with process:
+            for line in process.stdout or ():
+                self._on_line(line)
+        if process.returncode:
+            self.exit_status = self.exit_status or process.returncode
+            self.stop()
+
+
+def count_gpus() -> int:
+    """Asked in another process, as the runner itself does without torch."""
+    question = [*PYTHON, "-c", "import torch; print(torch.cuda.device_count())"]
+    return int(subprocess.run(question, capture_output=True, check=False).stdout or 0)

@@ -1,0 +1,44 @@
+"""A step of a plan, and the key that its result is cached under."""
+
+import hashlib
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Kind = Literal["index", "preprocess", "prepare", "train", "detect", "ensemble", "evaluate"]
+
+# Raise a kind's version when its output changes. Keys include those of their inputs, so
+# everything downstream is made again too. "prepare" is one scan's share of "preprocess".
+VERSIONS: dict[Kind, int] = {
+    "index": 1,
+    "preprocess": 1,
+    "prepare": 1,
+    "train": 1,
+    "detect": 1,
+    "ensemble": 1,
+    "evaluate": 1,
+}
+
+
+def digest(*parts: object) -> str:
+    """Of JSON values and pydantic models."""
+    text = json.dumps(parts, sort_keys=True, default=lambda model: model.model_dump(mode="json"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def step_key(kind: Kind, *inputs: object) -> str:
+    """Also the step's folder in the store. `inputs` is everything that its result depends on."""
+    return f"steps/{kind}/{digest(kind, VERSIONS[kind], *inputs)}"
+
+
+class Step(BaseModel):
+    name: str
+    kind: Kind
+    key: str
+    needs: dict[str, str] = {}  # the key of each step that this one reads, by that step's name
+    arguments: dict[str, Any] = {}
+    image: Literal["preprocess", "train", "ensemble", "evaluate"]
+    gpus: int = 0
+    shards: int = 1  # independent parts; the last to end publishes the result
+    processes: int | None = None  # under torchrun, if set

@@ -1,0 +1,28 @@
+"""Marks as a 3D Slicer point list (.mrk.json)."""
+
+import json
+
+from hilum.imaging.geometry import Marks
+
+SCHEMA = (
+    "https://raw.githubusercontent.com/Slicer/Slicer/main/"
+    "Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.0.json#"
+)
+VISIBLE_MARKS = 10
+
+
+def slicer_markups(marks: Marks) -> str:
+    """Every mark is listed, best first, but only the first few are drawn until asked for."""
+    points = [
+        {
+            "id": str(rank),
+            "label": f"{rank}: {probability:.2f}, {diameter_mm:.1f} mm",
+            "position": [round(x, 3), round(y, 3), round(z, 3)],
+            "positionStatus": "defined",
+            "locked": True,
+            "visibility": rank <= VISIBLE_MARKS,
+        }
+        for rank, (x, y, z, diameter_mm, probability) in enumerate(marks.rows().tolist(), 1)
+    ]
+    markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": points}
+    return json.dumps({"@schema": SCHEMA, "markups": [markup]}, indent=1)

@@ -1,0 +1,69 @@
+"""Pictures of what a detector found, missed and imagined."""
+
+import io
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.image import imsave
+
+from hilum.imaging.geometry import Floats
+from hilum.imaging.prepared import PreparedScan
+from hilum.report.plots import data_uri
+from hilum.scoring.matching import ScanOutcome
+
+SIDE_MM = 60.0
+LUNG_WINDOW_HU = (-1200, 300)
+PICTURES_PER_GROUP = 8
+
+ScanLender = Callable[[str], AbstractContextManager[PreparedScan]]
+
+
+@dataclass
+class Picture:
+    scan: str
+    centre_mm: Floats
+    diameter_mm: float
+    score: float  # -inf for a nodule without a mark
+    views: tuple[str, ...] = ()
+
+
+def galleries(
+    outcomes: Mapping[str, ScanOutcome], threshold: float, lend: ScanLender
+) -> dict[str, list[Picture]]:
+    """Hits from the surest to the weakest, the largest misses, and the surest false positives."""
+    nodules, false = [], []
+    for scan, outcome in outcomes.items():
+        for row, score in zip(outcome.nodules.rows(), outcome.nodule_scores, strict=True):
+            nodules.append(Picture(scan, row[:3], row[3], score))
+        false += [Picture(scan, row[:3], row[3], row[4]) for row in outcome.false_positives.rows()]
+
+    hits = sorted((p for p in nodules if p.score >= threshold), key=lambda p: -p.score)
+    spread = np.linspace(0, len(hits) - 1, min(len(hits), PICTURES_PER_GROUP)).round()
+    misses = sorted((p for p in nodules if p.score < threshold), key=lambda p: -p.diameter_mm)
+    groups = {
+        "hits": [hits[int(rank)] for rank in spread],
+        "misses": misses[:PICTURES_PER_GROUP],
+        "false": sorted(false, key=lambda p: -p.score)[:PICTURES_PER_GROUP],
+    }
+
+    shown = [picture for group in groups.values() for picture in group]
+    for scan in {picture.scan for picture in shown}:
+        with lend(scan) as voxels:
+            for picture in (picture for picture in shown if picture.scan == scan):
+                picture.views = _views(voxels, picture.centre_mm)
+    return groups
+
+
+def _views(scan: PreparedScan, centre_mm: Floats) -> tuple[str, ...]:
+    """Axial and coronal, as radiologists view them: the patient's left is on the right."""
+    middle, half = scan.grid.voxels_at(centre_mm), (SIDE_MM / 2 // scan.grid.spacing_mm).astype(int)
+    cube = scan.window(middle - half, middle + half + 1)
+    return _png(cube[:, :, half[2]].T), _png(cube[:, half[1], ::-1].T)
+
+
+def _png(hu: np.ndarray) -> str:
+    png, (low, high) = io.BytesIO(), LUNG_WINDOW_HU
+    imsave(png, hu, vmin=low, vmax=high, cmap="gray", format="png", metadata={"Software": None})
+    return data_uri(png.getvalue())

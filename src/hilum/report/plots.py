@@ -1,0 +1,64 @@
+"""Figures, as data URIs that a page can hold."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hilum.scoring.froc import OPERATING_POINTS, POINT_NAMES, Froc, interval
+from hilum.training.history import History
+
+CURVE_RATES = np.geomspace(OPERATING_POINTS[0], OPERATING_POINTS[-1], 193)
+BAND_RESAMPLES = 1000
+
+
+def data_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def froc_plot(curves: Mapping[str, Froc], banded: str) -> str:
+    """The curve named `banded` gets its 95% interval."""
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, froc in curves.items():
+        label, width = f"{name} (CPM {froc.cpm():.3f})", 2.2 if name == banded else 1.2
+        (line,) = axes.plot(CURVE_RATES, froc.sensitivity(CURVE_RATES), label=label, lw=width)
+        axes.plot(OPERATING_POINTS, froc.sensitivity(OPERATING_POINTS), ".", c=line.get_color())
+        if name == banded:
+            low, high = interval(froc.resampled(CURVE_RATES, BAND_RESAMPLES))
+            axes.fill_between(CURVE_RATES, low, high, color=line.get_color(), alpha=0.15, lw=0)
+    axes.set(xscale="log", ylim=(0, 1.02), xlabel="False positives per scan", ylabel="Sensitivity")
+    axes.set_xticks(OPERATING_POINTS, POINT_NAMES)
+    axes.minorticks_off()
+    axes.legend(loc="lower right", frameon=False)
+    return _finished(figure)
+
+
+def training_plot(histories: Sequence[tuple[str, History]], score_name: str) -> str:
+    """Loss and validation score, with one colour for each label."""
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    loss_axes, score_axes = figure.subplots(1, 2)
+    labels = list(dict.fromkeys(label for label, _ in histories))
+    lines = {}
+    for label, history in histories:
+        colour, scores = f"C{labels.index(label)}", history.validation_scores
+        totals = [sum(record.parts.values()) for record in history.losses]
+        loss_axes.plot([record.step for record in history.losses], totals, c=colour, lw=1)
+        (lines[label],) = score_axes.plot(range(1, len(scores) + 1), scores, ".-", c=colour, lw=1)
+    loss_axes.set(xlabel="Step", ylabel="Training loss", yscale="log")
+    score_axes.set(xlabel="Epoch", ylabel=f"Validation {score_name}", ylim=(0, 1.02))
+    score_axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    score_axes.legend(lines.values(), lines.keys(), frameon=False)
+    return _finished(figure)
+
+
+def _finished(figure: Figure) -> str:
+    for axes in figure.axes:
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
+    return data_uri(png.getvalue())

@@ -1,0 +1,45 @@
+"""One row for each scan: accepted or refused, and why."""
+
+from collections import defaultdict
+
+from pydantic import BaseModel
+
+from hilum.datasets.manifest import Manifest, ScanRecord
+
+
+class ScanRow(BaseModel):
+    id: str
+    accepted: bool
+    reason: str | None
+    notes: list[str]
+    role: str
+    nodules: int
+    size: list[int]
+    spacing: list[float]
+
+
+def scan_rows(manifest: Manifest, records: dict[str, ScanRecord]) -> list[ScanRow]:
+    """Refused scans first. `records` is empty before preprocessing."""
+    roles: dict[str, str] = defaultdict(lambda: "training" if manifest.folds else "")
+    for fold in manifest.folds:
+        if len(manifest.folds) == 1:
+            roles |= dict.fromkeys(fold.validation, "validation") | dict.fromkeys(fold.test, "test")
+        else:
+            roles |= dict.fromkeys(fold.test, f"test in {fold.name}")
+
+    rows = []
+    for scan, case in manifest.cases.items():
+        record = records.get(scan, ScanRecord(refusal=case.refusal))
+        rows.append(
+            ScanRow(
+                id=scan,
+                accepted=not record.refusal,
+                reason=record.refusal,
+                notes=record.notes,
+                role=roles[scan],
+                nodules=len(case.nodules),
+                size=record.size,
+                spacing=[round(side, 3) for side in record.spacing_mm],
+            )
+        )
+    return sorted(rows, key=lambda row: (row.accepted, not row.notes))

@@ -1,0 +1,133 @@
+"""The FROC curve and its mean sensitivity at seven rates of false positives, the CPM."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from hilum.imaging.geometry import Floats
+from hilum.scoring.matching import MISSED, ScanOutcome
+
+OPERATING_POINTS = np.array([0.125, 0.25, 0.5, 1, 2, 4, 8])
+POINT_NAMES = [f"{rate:g}" for rate in OPERATING_POINTS]
+SIZE_CLASSES_MM = {
+    "under 6 mm": (0, 6),
+    "6 to 10 mm": (6, 10),
+    "10 to 20 mm": (10, 20),
+    "20 mm and over": (20, np.inf),
+}
+
+
+class Froc:
+    """The curve of some scans. Marks are sorted once, so that each resample is one pass."""
+
+    def __init__(self, outcomes: Sequence[ScanOutcome]) -> None:
+        scans = np.arange(len(outcomes))
+        self.nodule_scores = np.concatenate([scan.nodule_scores for scan in outcomes])
+        self.nodule_diameters_mm = np.concatenate([scan.nodules.diameters_mm for scan in outcomes])
+        self._scan_count = len(outcomes)
+        self._nodule_scans = np.repeat(scans, [len(scan.nodules) for scan in outcomes])
+        self._false_scans = np.repeat(scans, [len(scan.false_positives) for scan in outcomes])
+
+        false_scores = np.concatenate([scan.false_positives.probabilities for scan in outcomes])
+        found_scores = self.nodule_scores[self.nodule_scores > MISSED]
+        # The curve starts at an infinite threshold, which no mark reaches.
+        self._thresholds = np.unique(np.r_[np.inf, found_scores, false_scores])[::-1]
+        self._nodule_ranks = np.searchsorted(-self._thresholds, -self.nodule_scores)
+        self._false_ranks = np.searchsorted(-self._thresholds, -false_scores)
+
+    def sensitivity(self, rates: Floats, scan_weights: Floats | None = None) -> Floats:
+        """Sensitivity at `rates` false positives a scan: linear between points, then flat."""
+        weights = np.ones(self._scan_count) if scan_weights is None else scan_weights
+        return np.interp(rates, *self._curve(weights, weights[self._nodule_scans]))
+
+    def sensitivity_of_size(self, low_mm: float, high_mm: float) -> tuple[int, Floats]:
+        """How many nodules have such a size, and their sensitivity at the operating points."""
+        chosen = (self.nodule_diameters_mm >= low_mm) & (self.nodule_diameters_mm < high_mm)
+        curve = self._curve(np.ones(self._scan_count), chosen.astype(np.float64))
+        return int(chosen.sum()), np.interp(OPERATING_POINTS, *curve)
+
+    def cpm(self) -> float:
+        return float(self.sensitivity(OPERATING_POINTS).mean())
+
+    def threshold(self, rate: float) -> float | None:
+        """The lowest score to keep for at most `rate` false positives a scan, if there is one."""
+        rates, _ = self._curve(np.ones(self._scan_count), np.ones(len(self.nodule_scores)))
+        last = np.searchsorted(rates, rate, side="right") - 1
+        return float(self._thresholds[last]) if last else None
+
+    def resampled(self, rates: Floats, resamples: int) -> Floats:
+        """(resamples, rates): sensitivities of scans drawn with replacement, with a fixed seed."""
+        rng = np.random.default_rng(0)
+        draws: list[Floats] = []
+        while len(draws) < resamples:
+            drawn = rng.integers(self._scan_count, size=self._scan_count)
+            weights = np.bincount(drawn, minlength=self._scan_count).astype(np.float64)
+            if weights[self._nodule_scans].any():  # without nodules there is no sensitivity
+                draws.append(self.sensitivity(rates, weights))
+        return np.array(draws)
+
+    def _curve(self, scan_weights: Floats, nodule_weights: Floats) -> tuple[Floats, Floats]:
+        points = len(self._thresholds)
+        false = np.bincount(self._false_ranks, scan_weights[self._false_scans], points)
+        found = np.bincount(self._nodule_ranks, nodule_weights, points)[:points]
+        return false.cumsum() / scan_weights.sum(), found.cumsum() / max(nodule_weights.sum(), 1)
+
+
+class SizeClass(BaseModel):
+    nodules: int
+    cpm: float
+    sensitivity: dict[str, float]
+
+
+class FrocScore(BaseModel):
+    cpm: float
+    cpm_ci: tuple[float, float]
+    sensitivity: dict[str, float]
+    sensitivity_ci: dict[str, tuple[float, float]]
+    thresholds: dict[str, float | None]
+    by_size: dict[str, SizeClass]
+    scans: int
+    nodules: int
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    ignored_on_excluded: int
+    ignored_repeats: int
+
+
+def interval(draws: Floats) -> Floats:
+    """The central 95% of bootstrap draws along the first axis."""
+    return np.percentile(draws, [2.5, 97.5], axis=0)
+
+
+def score(outcomes: Sequence[ScanOutcome], resamples: int = 1000) -> FrocScore:
+    """Every figure of one FROC analysis. The scans must hold at least one nodule."""
+    froc = Froc(outcomes)
+    if not len(froc.nodule_scores):
+        raise ValueError("scans without nodules have no sensitivity")
+    draws = froc.resampled(OPERATING_POINTS, resamples)
+    sizes = {name: froc.sensitivity_of_size(*span) for name, span in SIZE_CLASSES_MM.items()}
+    return FrocScore(
+        cpm=froc.cpm(),
+        cpm_ci=interval(draws.mean(axis=1)).tolist(),
+        sensitivity=_by_point(froc.sensitivity(OPERATING_POINTS)),
+        sensitivity_ci=dict(zip(POINT_NAMES, interval(draws).T.tolist(), strict=True)),
+        thresholds={name: froc.threshold(float(name)) for name in POINT_NAMES},
+        by_size={
+            name: SizeClass(nodules=count, cpm=values.mean(), sensitivity=_by_point(values))
+            for name, (count, values) in sizes.items()
+            if count
+        },
+        scans=len(outcomes),
+        nodules=len(froc.nodule_scores),
+        true_positives=int((froc.nodule_scores > MISSED).sum()),
+        false_positives=sum(len(scan.false_positives) for scan in outcomes),
+        false_negatives=int((froc.nodule_scores == MISSED).sum()),
+        ignored_on_excluded=sum(scan.ignored_on_excluded for scan in outcomes),
+        ignored_repeats=sum(scan.ignored_repeats for scan in outcomes),
+    )
+
+
+def _by_point(values: Floats) -> dict[str, float]:
+    return dict(zip(POINT_NAMES, values.tolist(), strict=True))

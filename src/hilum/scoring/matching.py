@@ -1,0 +1,41 @@
+"""Which marks are right, by the rules of LUNA16."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hilum.imaging.geometry import Findings, Floats, Marks, Spheres
+
+MOST_MARKS_PER_SCAN = 100
+MISSED = -np.inf
+
+
+@dataclass(frozen=True)
+class ScanOutcome:
+    nodules: Spheres
+    nodule_scores: Floats  # the best hit on each nodule, or MISSED
+    false_positives: Marks
+    ignored_on_excluded: int
+    ignored_repeats: int
+
+
+def match(marks: Marks, findings: Findings) -> ScanOutcome:
+    marks = _capped(marks)
+    hits = findings.nodules.hold(marks.centres_mm)
+    on_nodule = hits.any(axis=1)
+    on_excluded = findings.excluded.hold(marks.centres_mm).any(axis=1) & ~on_nodule
+    scores = np.where(hits, marks.probabilities[:, None], MISSED)
+    return ScanOutcome(
+        nodules=findings.nodules,
+        nodule_scores=scores.max(axis=0, initial=MISSED),
+        false_positives=marks[~on_nodule & ~on_excluded],
+        ignored_on_excluded=int(on_excluded.sum()),
+        ignored_repeats=int(hits.sum() - hits.any(axis=0).sum()),
+    )
+
+
+def _capped(marks: Marks) -> Marks:
+    """Marks that tie with the first one over the limit go too."""
+    if len(marks) <= MOST_MARKS_PER_SCAN:
+        return marks
+    return marks[marks.probabilities > marks.best_first().probabilities[MOST_MARKS_PER_SCAN]]

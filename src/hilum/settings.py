@@ -1,0 +1,41 @@
+"""Settings that belong to a site rather than to a run, read from HILUM_* variables."""
+
+import os
+from typing import Literal
+
+from pydantic import DirectoryPath, Field, FilePath, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from hilum.errors import RefusalError
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HILUM_", env_ignore_empty=True, use_attribute_docstrings=True
+    )
+
+    store: str = "hilum-store"
+    """Where results are kept: a folder or `s3://bucket/prefix`. `--store` overrides it."""
+    s3_endpoint: str | None = Field(default=None, pattern=r"^https?://")
+    """URL of an S3-compatible server, such as MinIO. Unset means Amazon S3."""
+    s3_ca_file: FilePath | None = None
+    """PEM file of the authority that signed the server's certificate."""
+    s3_addressing: Literal["auto", "path", "virtual"] = "auto"
+    """Whether the bucket's name goes in the URL's path or in its host name."""
+    scratch: DirectoryPath | None = None
+    """Folder for a step's local copies of objects. Unset means the system's temporary folder."""
+    log_format: Literal["auto", "json"] = "auto"
+    """`auto` draws progress bars on a terminal and writes JSON lines elsewhere."""
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = f"HILUM_{problem['loc'][0]}".upper()
+        raise RefusalError(f"{name}={problem['input']}: {problem['msg']}.") from None
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))

@@ -1,0 +1,1 @@
+"""The TrainingRun: what a user asks for."""

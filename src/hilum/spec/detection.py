@@ -1,0 +1,109 @@
+"""The detection task. The defaults are the recipe for two 8 GB cards."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from hilum.spec.base import Block, Name
+
+ENSEMBLE = "ensemble"
+
+
+class Preprocessing(Block):
+    spacing_mm: list[Annotated[float, Field(ge=0.4, le=5)]] = Field(
+        default=[0.8, 0.8, 1.0], min_length=3, max_length=3
+    )
+    """Voxel size along x, y and z that scans are resampled to."""
+    lung_closing_mm: float = Field(default=12, ge=0, le=50)
+    """Radius of the closing that takes nodules on the wall into the lung mask."""
+    lung_margin_mm: float = Field(default=6, ge=0, le=50)
+    """How far beyond the closed mask the search reaches."""
+
+
+class Backbone(Block):
+    kind: Literal["densenet", "resnet"] = "densenet"
+    """Dense blocks, or residual blocks of the same depth."""
+    layers: list[PositiveInt] = Field(default=[2, 4, 4], min_length=2, max_length=4)
+    """3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16."""
+    channels: PositiveInt = 32
+    """Width at the start of the first stage. Each later stage doubles it."""
+    growth: PositiveInt = 32
+    """Channels that each dense layer adds."""
+
+
+class Anchors(Block):
+    kind: Literal["kmeans", "fixed"] = "kmeans"
+    """Sizes clustered from the fold's training nodules, or those of `diametersMm`."""
+    count: int = Field(default=3, ge=1, le=12)
+    """Clusters for K-means."""
+    diameters_mm: list[Annotated[float, Field(gt=0)]] = Field(default=[8, 16, 32], min_length=1)
+    """The sizes of `fixed` anchors."""
+
+
+class Detector(Block):
+    name: Name = "rfcn"
+    """What reports and `ensemble.members` call this model."""
+    backbone: Backbone = Backbone()
+    pyramid: bool = True
+    """Whether a feature pyramid joins the stages. Without it the heads see only the last."""
+    head_channels: PositiveInt = 96
+    """Width of the pyramid and of both heads."""
+    anchors: Anchors = Anchors()
+    loss: Literal["focal", "cross-entropy"] = "focal"
+    """Classification loss of both stages."""
+    bins: int = Field(default=3, ge=2, le=5)
+    """Position-sensitive bins along each side of a region."""
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    """Added to `training.seed`, so that members of one design can differ."""
+
+
+class Sampling(Block):
+    patch_voxels: list[Annotated[int, Field(ge=16, le=512)]] = Field(
+        default=[96, 96, 80], min_length=3, max_length=3
+    )
+    """Size of a training patch along x, y and z: multiples of the last stage's stride."""
+    nodule_share: float = Field(default=0.5, gt=0, le=1)
+    """Share of patches that are cut around a nodule."""
+    hard_negative_share: float = Field(default=0.5, ge=0, le=1)
+    """Share of the other patches that are cut around a mined false positive."""
+    mined_scans: int = Field(default=100, ge=0)
+    """Training scans that are searched for false positives after each epoch, in turn."""
+
+
+class Ensemble(Block):
+    members: list[Name] = Field(min_length=2)
+    """Names of the models whose marks are merged."""
+
+
+class Detection(Block):
+    preprocessing: Preprocessing = Preprocessing()
+    sampling: Sampling = Sampling()
+    models: list[Detector] = Field(default=[Detector()], min_length=1, max_length=16)
+    """Each is trained and scored separately."""
+    ensemble: Ensemble | None = None
+    """The run's final model. Without it, that is the first of `models`."""
+
+    @property
+    def final_members(self) -> list[str]:
+        return self.ensemble.members if self.ensemble else [self.models[0].name]
+
+    @model_validator(mode="after")
+    def _names_are_distinct_and_known(self) -> Self:
+        names = [model.name for model in self.models]
+        if len(set(names)) < len(names) or ENSEMBLE in names:
+            raise ValueError(f"give each model a name of its own, other than '{ENSEMBLE}'")
+        if len({m.model_dump_json(exclude={"name"}) for m in self.models}) < len(names):
+            raise ValueError("two models would train alike; give one another seed")
+        members = self.final_members
+        if not set(members) <= set(names) or len(set(members)) < len(members):
+            raise ValueError(f"ensemble.members must name each at most once of: {', '.join(names)}")
+        return self
+
+    @model_validator(mode="after")
+    def _patches_fit_the_strides(self) -> Self:
+        stride = 2 ** max(len(model.backbone.layers) for model in self.models)
+        if any(side % stride or side == stride for side in self.sampling.patch_voxels):
+            raise ValueError(
+                f"sampling.patchVoxels must be multiples of {stride}, from {2 * stride} up"
+            )
+        return self

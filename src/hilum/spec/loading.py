@@ -1,0 +1,83 @@
+"""Reading a TrainingRun from YAML, with changes from the command line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from hilum.errors import RefusalError
+from hilum.spec.run import TrainingRun
+
+LARGEST_SPEC_BYTES = 1_000_000
+
+
+def load_run(path: Path, changes: Sequence[str] = (), source: str | None = None) -> TrainingRun:
+    """`changes` are `a.b=value`, below `spec` unless they start with `metadata`."""
+    if not path.is_file():
+        raise RefusalError(f"{path} is not a file. Give the path of a TrainingRun in YAML.")
+    if path.stat().st_size > LARGEST_SPEC_BYTES:
+        raise RefusalError(f"{path} is over 1 MB, so it is no TrainingRun.")
+    documents = _parse(path.read_bytes(), str(path))
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise RefusalError(
+            f"{path} must hold one TrainingRun: apiVersion, kind, metadata and spec."
+        )
+
+    document = documents[0]
+    for change in changes:
+        key, equals, text = change.partition("=")
+        if not equals:
+            raise RefusalError(f"--set {change} has no value. Write it as {change}=VALUE.")
+        document = _changed(document, key, next(iter(_parse(text, f"--set {key}")), None))
+    if source is not None:
+        document = _changed(document, "data.source", source)
+    try:
+        return TrainingRun.model_validate(document)
+    except ValidationError as error:
+        raise RefusalError(f"{path}: {'; '.join(map(_explain, error.errors()))}.") from None
+
+
+def _parse(text: str | bytes, origin: str) -> list[Any]:
+    """YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
+    try:
+        return [part for part in YAML(typ="safe", pure=True).load_all(text) if part is not None]
+    except (YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = " ".join(str(getattr(error, "problem", None) or error).split())
+        raise RefusalError(f"{origin}{place} is not valid YAML: {problem}.") from None
+
+
+def _changed(document: Any, key: str, value: Any) -> Any:
+    """A copy along the path, since YAML aliases make one block stand in several places."""
+
+    def copy(node: Any, path: list[str]) -> Any:
+        if not path:
+            return value
+        first, *rest = path
+        if isinstance(node, list) and first.isdecimal() and int(first) < len(node):
+            return [copy(item, rest) if n == int(first) else item for n, item in enumerate(node)]
+        if isinstance(node, dict | None) and not first.isdecimal():
+            return (node or {}) | {first: copy((node or {}).get(first), rest)}
+        raise RefusalError(f"--set {key}: the file has no '{first}' there. Set the whole value.")
+
+    path = key.split(".")
+    return copy(document, path if path[0] in ("spec", "metadata") else ["spec", *path])
+
+
+def _explain(problem: ErrorDetails) -> str:
+    place = ".".join(map(str, problem["loc"])) or "top level"
+    if problem["type"] == "value_error":
+        return f"{place}: {problem['ctx']['error']}"
+    if problem["type"] == "missing":
+        return f"{place} is missing"
+    cure = {
+        "string_type": "; put it in quotes",
+        "string_pattern_mismatch": "; use lower-case letters, digits and hyphens",
+        "model_type": "; write {} for the defaults",
+    }.get(problem["type"], "")
+    given = "" if isinstance(problem["input"], dict | list) else f", not {problem['input']!r}"
+    return f"{place}: {problem['msg']}{given}{cure}"

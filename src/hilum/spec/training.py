@@ -1,0 +1,65 @@
+"""How networks are trained, and on what hardware."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from hilum.spec.base import Block
+
+
+class Training(Block):
+    epochs: int = Field(default=40, ge=1)
+    """Rounds of training. Each ends with a validation, and the best round's weights are kept."""
+    steps_per_epoch: int = Field(default=1000, ge=1)
+    """Optimiser steps in a round."""
+    batch_size: int = Field(default=16, ge=1)
+    """Samples in a step, over all processes together."""
+    learning_rates: list[Annotated[float, Field(gt=0)]] = Field(
+        default=[0.01], min_length=1, max_length=16
+    )
+    """Peak rate of SGD. Several make a sweep, decided on each fold's validation patients."""
+    warmup_steps: int = Field(default=500, ge=0)
+    """Steps over which the rate rises to its peak. It then falls to zero along a cosine."""
+    momentum: float = Field(default=0.9, gt=0, lt=1)
+    """Nesterov momentum."""
+    weight_decay: float = Field(default=1e-4, ge=0)
+    """L2 penalty on all weights."""
+    max_gradient_norm: float = Field(default=5.0, gt=0)
+    """Larger gradients are scaled down to this norm."""
+    precision: Literal["mixed", "full"] = "mixed"
+    """`mixed` is bfloat16 or float16 on cards with tensor cores, and float32 anywhere else."""
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    """Seeds the first weights and the samples."""
+
+    @field_validator("learning_rates", mode="before")
+    @classmethod
+    def _one_rate_is_a_list(cls, rates: Any) -> Any:
+        return [rates] if isinstance(rates, int | float) else rates
+
+    @field_validator("learning_rates")
+    @classmethod
+    def _each_rate_once(cls, rates: list[float]) -> list[float]:
+        return list(dict.fromkeys(rates))
+
+    @property
+    def total_steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+
+class Resources(Block):
+    """Nothing here is part of a step's key: changing it repeats no finished work."""
+
+    device: Literal["gpu", "cpu"] = "gpu"
+    """`gpu` gives each training process a card, and fails where there are too few."""
+    processes: int = Field(default=2, ge=1, le=64)
+    """Training processes under torchrun."""
+    gradient_accumulation: int = Field(default=1, ge=1)
+    """Passes that a process splits its share of a batch into, to need less memory."""
+    loader_workers: int = Field(default=4, ge=0)
+    """Helper processes that cut patches for each training process."""
+    preprocess_shards: int = Field(default=8, ge=1, le=1000)
+    """Parts that preprocessing is split into. `hilum run` works on one part per core."""
+    checkpoint_interval_s: float = Field(default=300, gt=0)
+    """Time between checkpoints. One is also written on SIGTERM and after each epoch."""
+    tile_megavoxels: float = Field(default=12, gt=0)
+    """Size of the pieces that a whole scan is searched in. It sets memory, not results."""

@@ -1,0 +1,55 @@
+"""What a running step has to hand."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+
+from pydantic import BaseModel
+
+from hilum.datasets.manifest import Manifest
+from hilum.pipeline.results import Result, Results
+from hilum.pipeline.runs import RunFolder
+from hilum.pipeline.step import Step
+from hilum.spec.run import RunSpec
+from hilum.store import Store
+
+
+@dataclass
+class Context:
+    folder: RunFolder
+    step: Step
+    scratch: Path
+    shard: int = 0
+
+    @property
+    def store(self) -> Store:
+        return self.folder.store
+
+    @cached_property
+    def spec(self) -> RunSpec:
+        return self.folder.run().spec
+
+    @cached_property
+    def results(self) -> Results:
+        return Results(self.store)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.model_validate_json(self.input("index", "manifest.json").read_bytes())
+
+    @cached_property
+    def output(self) -> Path:
+        """The folder whose files `publish` stores."""
+        return Path(mkdtemp(dir=self.scratch))
+
+    def result_of(self, step_name: str) -> Result:
+        return self.results[self.step.needs[step_name]]
+
+    def input(self, step_name: str, file: str) -> Path:
+        return self.result_of(step_name).files.fetch(self.store, self.scratch, file) / file
+
+    def publish(self, summary: BaseModel) -> None:
+        self.results.publish(
+            self.step.key, summary, self.results.upload(self.step.key, self.output)
+        )

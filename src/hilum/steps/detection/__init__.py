@@ -1,0 +1,1 @@
+"""The steps of a detection run. Only `train` and `detect` need torch."""

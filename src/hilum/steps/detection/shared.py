@@ -1,0 +1,53 @@
+"""What detection steps hand to each other."""
+
+from collections.abc import Iterator, Mapping
+
+from pydantic import BaseModel
+
+from hilum.datasets.findings import read_marks, write_marks
+from hilum.imaging.geometry import Findings, Marks
+from hilum.models.bundle import FILE_NAME, Bundle
+from hilum.pipeline.detection import detect_name, train_name
+from hilum.steps.context import Context
+
+NO_MARKS = Marks.from_rows([])
+
+
+class DetectSummary(BaseModel):
+    learning_rate: float  # the winner of the sweep
+
+
+def chosen_rate(context: Context, model: str, fold: str) -> float:
+    return DetectSummary.model_validate(
+        context.result_of(detect_name(model, fold)).summary
+    ).learning_rate
+
+
+def trained_bundle(context: Context, model: str, fold: str, rate: float) -> Bundle:
+    return Bundle.load(context.input(train_name(model, fold, rate), FILE_NAME))
+
+
+def save_marks(context: Context, file: str, marks: Mapping[str, Marks]) -> None:
+    (context.output / file).write_text(write_marks(marks), encoding="utf-8")
+
+
+def load_marks(context: Context, step_name: str, file: str) -> dict[str, Marks]:
+    return read_marks(file, context.input(step_name, file).read_bytes(), with_sizes=True)
+
+
+def pooled_marks(context: Context, model: str, file: str) -> dict[str, Marks]:
+    """Each test scan's marks, from the one fold that did not train on it."""
+    pooled: dict[str, Marks] = {}
+    for fold in context.manifest.folds:
+        pooled |= load_marks(context, detect_name(model, fold.name), file)
+    return pooled
+
+
+def tested_scans(context: Context) -> list[str]:
+    """Refused ones too: their nodules count as missed."""
+    return sorted(scan for fold in context.manifest.folds for scan in fold.test)
+
+
+def with_findings(context: Context, marks: Mapping[str, Marks]) -> Iterator[tuple[Marks, Findings]]:
+    for scan in tested_scans(context):
+        yield marks.get(scan, NO_MARKS), context.manifest.cases[scan].findings

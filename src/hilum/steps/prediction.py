@@ -1,0 +1,113 @@
+"""Applying a model to scans outside any run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from hilum.datasets.discovery import find_scans, local_files, survey, visible_entries
+from hilum.datasets.findings import write_marks
+from hilum.datasets.manifest import Case
+from hilum.errors import RefusalError
+from hilum.imaging.geometry import Marks
+from hilum.imaging.prepared import PreparedScan
+from hilum.imaging.preprocessing import prepare
+from hilum.imaging.reading import read_ct
+from hilum.models.bundle import Bundle, Card
+from hilum.models.detection import find_nodules, networks_of
+from hilum.report.markups import slicer_markups
+from hilum.settings import read_settings
+from hilum.spec.training import Resources
+from hilum.store import Store, open_parent, open_store
+from hilum.telemetry import progress
+from hilum.training.devices import require_device
+
+DETECTIONS_FILE = "detections.csv"
+
+
+class Prediction(BaseModel):
+    id: str
+    title: str
+    accepted: bool = True
+    reason: str | None = None
+    notes: list[str] = []
+    marks: int = 0
+    best_score: float = 0
+    markups: str | None = None
+
+
+def load_bundle(store: Store, key: str) -> Bundle:
+    with TemporaryDirectory(dir=read_settings().scratch) as scratch:
+        try:
+            return Bundle.load(store.fetch([key], Path(scratch)) / key)
+        except FileNotFoundError:
+            raise RefusalError(f"There is no model at {store.uri_of(key)}.") from None
+
+
+def scans_in(inputs: Sequence[str]) -> list[tuple[Store, Case]]:
+    scans: dict[str, tuple[Store, Case]] = {}
+    for uri in inputs:
+        source, cases = _scans_at(uri)
+        if not cases:
+            raise RefusalError(f"{uri} holds no DICOM, NIfTI or MetaImage scan.")
+        for case in cases:
+            if case.id in scans:
+                raise RefusalError(
+                    f"{uri} and an earlier input both hold a scan with the id {case.id}. "
+                    "Give the folder that holds them both instead."
+                )
+            scans[case.id] = source, case
+    return list(scans.values())
+
+
+def _scans_at(uri: str) -> tuple[Store, list[Case]]:
+    source = open_store(uri)
+    if not (entries := visible_entries(source)):
+        source, key = open_parent(uri)
+        try:
+            entries = [source.entry(key)]
+            return source, find_scans(source, survey(source, entries, {}))
+        except (FileNotFoundError, IsADirectoryError):
+            raise RefusalError(f"{uri} does not exist or is empty.") from None
+    return source, find_scans(source, survey(source, entries, {}))
+
+
+def predict_scans(
+    bundle: Bundle, scans: Sequence[tuple[Store, Case]], out: Path, device: Literal["gpu", "cpu"]
+) -> list[Prediction]:
+    """A refused scan does not hold up the others."""
+    networks = networks_of(bundle, require_device(device))
+    found: dict[str, Marks] = {}
+    predictions = []
+    for source, case in scans:
+        prediction = Prediction(id=case.id, title=case.title)
+        try:
+            scan, prediction.notes = _prepared(source, case, bundle.card)
+        except RefusalError as refusal:
+            prediction.accepted, prediction.reason = False, str(refusal)
+        else:
+            marks = found[case.id] = find_nodules(networks, scan, Resources().tile_megavoxels)
+            markups = out.absolute() / f"{quote(case.id, safe=' ')}.mrk.json"
+            out.mkdir(parents=True, exist_ok=True)
+            markups.write_text(slicer_markups(marks))
+            prediction.marks, prediction.markups = len(marks), str(markups)
+            prediction.best_score = marks.probabilities.max(initial=0)
+        predictions.append(prediction)
+        progress("searching", len(predictions), len(scans))
+    if found:
+        (out / DETECTIONS_FILE).write_text(write_marks(found), encoding="utf-8")
+    return predictions
+
+
+def _prepared(source: Store, case: Case, card: Card) -> tuple[PreparedScan, list[str]]:
+    if case.refusal:
+        raise RefusalError(case.refusal)
+    with local_files(source, case, read_settings().scratch) as paths:
+        image, notes = read_ct(paths)
+    scan, more_notes = prepare(image, card.preprocessing)
+    if card.has_seen(case.id, case.patient):
+        notes.append("The model has seen this scan's id or patient in training or validation.")
+    return scan, notes + more_notes

@@ -1,0 +1,49 @@
+"""Prepared scans, as later steps find them in the store."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Case
+from hilum.imaging.prepared import PreparedScan, ScanOpener
+from hilum.pipeline.results import Files
+from hilum.steps.context import Context
+from hilum.telemetry import progress
+
+PARALLEL_FETCHES = 4
+
+
+class PreparedScans:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.records = RECORDS.validate_json(context.input("preprocess", RECORDS_FILE).read_bytes())
+
+    def accepted(self, scans: Sequence[str]) -> list[Case]:
+        return [self._context.manifest.cases[s] for s in scans if not self.records[s].refusal]
+
+    def stage(self, cases: Sequence[Case]) -> None:
+        """Check the scans' files, bringing them into scratch space if the store is a bucket."""
+        context = self._context
+        with ThreadPoolExecutor(PARALLEL_FETCHES) as pool:
+            staged = pool.map(
+                lambda c: self._files(c.id).fetch(context.store, context.scratch), cases
+            )
+            for done, _ in enumerate(staged, 1):
+                progress("fetching scans", done, len(cases))
+
+    def opener(self, case: Case) -> ScanOpener:
+        """For a scan that is staged."""
+        root = self._context.store.fetch([], self._context.scratch)
+        return partial(PreparedScan.open, root / self._files(case.id).prefix)
+
+    @contextmanager
+    def borrowed(self, scan: str) -> Iterator[PreparedScan]:
+        """One scan, taking scratch space only while it is in use."""
+        with TemporaryDirectory(dir=self._context.scratch) as copy:
+            yield PreparedScan.open(self._files(scan).fetch(self._context.store, Path(copy)))
+
+    def _files(self, scan: str) -> Files:
+        return self._context.results[self.records[scan].key].files

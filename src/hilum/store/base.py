@@ -1,0 +1,58 @@
+"""The one interface to folders and buckets. Keys are relative and use forward slashes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    key: str
+    stamp: str  # changes whenever the content does, and sometimes when it does not
+
+
+class Store(ABC):
+    """A missing key raises FileNotFoundError. A reader never sees half of a write."""
+
+    uri: str
+
+    def uri_of(self, key: str) -> str:
+        return f"{self.uri}/{key}"
+
+    @abstractmethod
+    def entries(self, folder: str = "") -> Iterator[Entry]:
+        """Everything below `folder`, at any depth."""
+
+    @abstractmethod
+    def entry(self, key: str) -> Entry: ...
+
+    @abstractmethod
+    def fingerprint(self, entry: Entry) -> str:
+        """Identifies the content, whatever its name or age."""
+
+    @abstractmethod
+    def read(self, key: str, first_bytes: int | None = None) -> bytes: ...
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def create(self, key: str, data: bytes) -> bool:
+        """Write only if the key is absent. Of several writers, exactly one gets True."""
+
+    @abstractmethod
+    def upload(self, key: str, path: Path) -> None: ...
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """A missing key is no error here."""
+
+    @abstractmethod
+    def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
+        """A local folder that has each key below it. `scratch` takes any copies, once."""
+
+    def read_if_present(self, key: str) -> bytes | None:
+        try:
+            return self.read(key)
+        except FileNotFoundError:
+            return None

@@ -1,0 +1,1 @@
+"""The one distributed training loop, for every task."""

@@ -1,0 +1,42 @@
+"""Which samples each process takes at each step."""
+
+import os
+
+import numpy as np
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Dataset
+
+from hilum.spec.training import Resources
+from hilum.training.world import World
+
+Batch = dict[str, Tensor]
+
+
+def passes(
+    samples: Dataset[Batch], steps: range, batch_size: int, resources: Resources, world: World
+) -> DataLoader[Batch]:
+    """This process's share of each step, as `gradient_accumulation` batches in a row.
+
+    A step's samples depend only on its number, so a resumed training sees what it would have seen.
+    """
+    indices = np.arange(steps.start * batch_size, steps.stop * batch_size)
+    mine = indices.reshape(len(steps), world.size, batch_size // world.size)[:, world.rank]
+    return DataLoader(
+        samples,
+        batch_sampler=mine.reshape(-1, mine.shape[1] // resources.gradient_accumulation).tolist(),
+        collate_fn=collate,
+        num_workers=resources.loader_workers,
+        worker_init_fn=_leave_process_group,
+        pin_memory=world.device.type == "cuda",
+    )
+
+
+def collate(samples: list[Batch]) -> Batch:
+    """Stack, padding with zeros where samples hold different numbers of objects."""
+    return {key: pad_sequence([s[key] for s in samples], batch_first=True) for key in samples[0]}
+
+
+def _leave_process_group(_: int) -> None:
+    # torchrun signals a whole group. Loaders that died first would take the checkpoint with them.
+    os.setpgid(0, 0)

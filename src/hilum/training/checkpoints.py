@@ -1,0 +1,75 @@
+"""The whole state of a training, as one safetensors file."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from hilum.training.history import History
+
+FORMAT_VERSION = 1
+
+
+class CheckpointSink(Protocol):
+    def save(self, checkpoint: bytes) -> None: ...
+
+    def latest(self) -> bytes | None: ...
+
+
+def copy_weights(network: nn.Module) -> dict[str, Tensor]:
+    return {name: _portable(value) for name, value in network.state_dict().items()}
+
+
+def _portable(tensor: Tensor) -> Tensor:
+    return tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+
+
+@dataclass
+class TrainingState:
+    network: nn.Module
+    optimiser: torch.optim.SGD
+    scaler: torch.GradScaler
+    task_memory: dict[str, Any]
+    history: History = field(default_factory=History)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        momenta = {
+            name: _portable(self.optimiser.state[weight]["momentum_buffer"])
+            for name, weight in self.network.named_parameters()
+            if weight in self.optimiser.state
+        }
+        groups = {"now": copy_weights(self.network), "best": self.best_weights, "momentum": momenta}
+        tensors = {f"{g}/{name}": value for g in groups for name, value in groups[g].items()}
+        rest = {
+            "format_version": FORMAT_VERSION,
+            "history": self.history.model_dump(),
+            "scaler": self.scaler.state_dict(),
+            "task_memory": self.task_memory,
+        }
+        tensors["rest/json"] = torch.frombuffer(
+            bytearray(json.dumps(rest), "utf-8"), dtype=torch.uint8
+        )
+        return safetensors.torch.save(tensors)
+
+    def restore(self, checkpoint: bytes) -> None:
+        groups: dict[str, dict[str, Tensor]] = {"now": {}, "best": {}, "momentum": {}, "rest": {}}
+        for key, tensor in safetensors.torch.load(checkpoint).items():
+            group, name = key.split("/")
+            groups[group][name] = tensor
+        rest = json.loads(groups["rest"]["json"].numpy().tobytes())
+
+        self.network.load_state_dict(groups["now"])
+        for name, momentum in groups["momentum"].items():
+            weight = self.network.get_parameter(name)
+            self.optimiser.state[weight]["momentum_buffer"] = torch.empty_like(weight).copy_(
+                momentum
+            )
+        if rest["scaler"]:  # empty if the checkpoint comes from a card that needed no scaling
+            self.scaler.load_state_dict(rest["scaler"])
+        self.task_memory.update(rest["task_memory"])
+        self.history = History.model_validate(rest["history"])
+        self.best_weights = groups["best"]

@@ -1,0 +1,42 @@
+"""Choosing the device and the precision to compute in."""
+
+from typing import Literal, TypeVar
+
+import torch
+from torch import nn
+
+from hilum.errors import RefusalError
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def require_device(kind: Literal["gpu", "cpu"], number: int = 0, needed: int = 1) -> torch.device:
+    """Device `number` of the `needed` ones. Too few GPUs are never made up for with the CPU."""
+    if kind == "cpu":
+        return torch.device("cpu")
+    found = torch.cuda.device_count()
+    if found < needed:
+        raise RefusalError(
+            f"{needed} GPU(s) are asked for, and torch {torch.__version__} finds {found}. "
+            "Check nvidia-smi and that this build of torch has CUDA, or ask for the CPU."
+        )
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
+
+
+def compute_dtype(device: torch.device, precision: Literal["mixed", "full"]) -> torch.dtype:
+    if precision == "full" or device.type != "cuda":
+        return torch.float32
+    # Asking torch about bfloat16 is no use: it says yes where it would only emulate it.
+    generation, _ = torch.cuda.get_device_capability(device)
+    if generation >= 8:
+        return torch.bfloat16
+    return torch.float16 if generation == 7 else torch.float32
+
+
+def place(network: Network, device: torch.device) -> Network:
+    """Move to `device`, with channels last: the layout that convolutions are fastest in."""
+    for weight in network.to(device).parameters():
+        if weight.ndim == 5:
+            weight.data = weight.data.to(memory_format=torch.channels_last_3d)
+    return network

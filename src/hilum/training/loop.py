@@ -1,0 +1,170 @@
+"""Synchronous data-parallel SGD, with validation, checkpoints and an orderly stop."""
+
+import math
+import time
+from collections.abc import Iterable
+from contextlib import nullcontext
+from itertools import islice
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import Dataset
+
+from hilum.errors import StoppedError
+from hilum.spec.training import Resources, Training
+from hilum.telemetry import log, progress
+from hilum.training.batches import Batch, passes
+from hilum.training.checkpoints import CheckpointSink, TrainingState, copy_weights
+from hilum.training.devices import compute_dtype, place
+from hilum.training.history import LossRecord
+from hilum.training.world import World
+
+STEPS_PER_RECORD = 25
+
+
+class Task(Protocol):
+    @property
+    def network(self) -> nn.Module:
+        """What is saved."""
+
+    @property
+    def loss(self) -> nn.Module:
+        """Holds `network`, and turns a batch into named losses, each a mean over its samples."""
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """JSON values that must survive a restart."""
+
+    def samples(self) -> Dataset[Batch]:
+        """Takes any index, and always gives the same sample for it within an epoch."""
+
+    def validate(self, world: World) -> float:
+        """A score on the validation patients; higher is better."""
+
+    def prepare_epoch(self, world: World, epoch: int) -> None:
+        """Called between epochs, with the number that are done."""
+
+
+def learning_rate(step: int, peak: float, spec: Training) -> float:
+    warmup = min(1.0, (step + 1) / (spec.warmup_steps + 1))
+    return peak * warmup * (1 + math.cos(math.pi * step / spec.total_steps)) / 2
+
+
+class Trainer:
+    def __init__(
+        self,
+        task: Task,
+        spec: Training,
+        peak_rate: float,
+        resources: Resources,
+        world: World,
+        sink: CheckpointSink,
+    ) -> None:
+        self.task, self.spec, self.peak_rate = task, spec, peak_rate
+        self.resources, self.world, self.sink = resources, world, sink
+        self.dtype = compute_dtype(world.device, spec.precision)
+        self.loss = DistributedDataParallel(place(task.loss, world.device), broadcast_buffers=False)
+        optimiser = torch.optim.SGD(
+            task.network.parameters(),
+            momentum=spec.momentum,
+            weight_decay=spec.weight_decay,
+            nesterov=True,
+        )
+        scaler = torch.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
+        self.state = TrainingState(task.network, optimiser, scaler, task.memory)
+        self._saved_at = time.monotonic()
+
+    def run(self) -> TrainingState:
+        """Train to the end or until the loss diverges. A signal raises StoppedError."""
+        self._resume()
+        history = self.state.history
+        for epoch in range(len(history.validation_scores) + 1, self.spec.epochs + 1):
+            self._train(range(history.step, epoch * self.spec.steps_per_epoch))
+            if history.diverged:
+                log.warning("diverged", at_step=history.step, learning_rate=self.peak_rate)
+                break
+            self._finish_epoch(epoch)
+        return self.state
+
+    def accumulate_gradients(self, batches: Iterable[Batch]) -> dict[str, Tensor]:
+        """Leave the gradient of the global batch in the weights; return this process's losses."""
+        count, device = self.resources.gradient_accumulation, self.world.device
+        totals: dict[str, Tensor] = {}
+        for number, batch in enumerate(batches, 1):
+            on_device = {key: value.to(device, non_blocking=True) for key, value in batch.items()}
+            with nullcontext() if number == count else self.loss.no_sync():
+                with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+                    parts = self.loss(on_device)
+                self.state.scaler.scale(torch.stack([*parts.values()]).sum() / count).backward()
+            totals = {name: totals.get(name, 0) + parts[name].detach() / count for name in parts}
+        return totals
+
+    def _resume(self) -> None:
+        found = self.sink.latest() if self.world.is_leader else None
+        if checkpoint := self.world.bytes_from(0, found or b""):
+            self.state.restore(checkpoint)
+            log.info("resumed", at_step=self.state.history.step)
+
+    def _train(self, steps: range) -> None:
+        self.loss.train()
+        history, samples = self.state.history, self.task.samples()
+        batches = iter(passes(samples, steps, self.spec.batch_size, self.resources, self.world))
+        unrecorded = []
+        for step in steps:
+            batch = islice(batches, self.resources.gradient_accumulation)
+            unrecorded.append(self.accumulate_gradients(batch))
+            self._descend(learning_rate(step, self.peak_rate, self.spec))
+            history.step = step + 1
+
+            overdue = time.monotonic() - self._saved_at > self.resources.checkpoint_interval_s
+            stopping, overdue = self.world.any(self.world.signalled, overdue)
+            saving = stopping or overdue or history.step == steps.stop
+            if saving or history.step % STEPS_PER_RECORD == 0:
+                self._record(unrecorded)
+                unrecorded = []
+            if history.diverged:
+                return
+            if saving:
+                self._save()
+            if stopping:
+                raise StoppedError(f"Stopped with a checkpoint at step {history.step}.")
+
+    def _descend(self, rate: float) -> None:
+        optimiser, scaler = self.state.optimiser, self.state.scaler
+        optimiser.param_groups[0]["lr"] = rate
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(self.task.network.parameters(), self.spec.max_gradient_norm)
+        scaler.step(optimiser)
+        scaler.update()
+        optimiser.zero_grad()
+
+    def _record(self, losses: list[dict[str, Tensor]]) -> None:
+        history = self.state.history
+        means = self.world.mean(torch.stack([torch.stack([*s.values()]) for s in losses]).mean(0))
+        # Batch norm can keep the loss finite after its running statistics have overflowed.
+        values = [means, *self.task.network.state_dict().values()]
+        history.diverged = self.world.any(not all(v.isfinite().all() for v in values))[0]
+        if not history.diverged:
+            parts = dict(zip(losses[0], means.tolist(), strict=True))
+            history.losses.append(LossRecord(step=history.step, parts=parts))
+            if self.world.is_leader:
+                progress("training", history.step, self.spec.total_steps, loss=sum(parts.values()))
+
+    def _finish_epoch(self, epoch: int) -> None:
+        self.world.adopt_leaders_buffers(self.task.network)
+        score = self.task.validate(self.world)
+        if epoch < self.spec.epochs:
+            self.task.prepare_epoch(self.world, epoch)
+        self.state.history.validation_scores.append(score)
+        if self.state.history.best_epoch == epoch:
+            self.state.best_weights = copy_weights(self.task.network)
+        if self.world.is_leader:
+            log.info("validated", epoch=epoch, score=score)
+        self._save()
+
+    def _save(self) -> None:
+        if self.world.is_leader:
+            self.sink.save(self.state.to_bytes())
+        self._saved_at = time.monotonic()
