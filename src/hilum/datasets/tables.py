@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hilum.errors import RefusalError
 
@@ -33,28 +34,21 @@ class Table:
         return ids
 
     def numbers(self, column: str) -> list[float]:
-        values = []
-        for row, text in enumerate(self.texts(column)):
-            try:
-                value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-            except ValueError:
-                value = math.nan
-            if not math.isfinite(value):
-                raise self.refusal(row, f"{column} is '{text}', which is not a plain number")
-            values.append(value)
-        self._refuse_mixed_decimal_marks(column)
+        index = self.columns[_plain(column)]
+        texts = [cells[index] for _, cells in self.rows]
+        values = [_number(text) for text in texts]
+        if not all(map(math.isfinite, values)):
+            row = [*map(math.isfinite, values)].index(False)
+            raise self.refusal(row, f"{column} is '{texts[row]}', which is not a plain number")
+        # Beside 12.5, the value 1,234 may be a thousand times what it seems.
+        if "," in (joined := "".join(texts)) and "." in joined:
+            row = next(row for row, text in enumerate(texts) if "," in text)
+            cause = f"{column} is '{texts[row]}', but other rows have a decimal point"
+            raise self.refusal(row, f"{cause}. Use one decimal mark and no thousands mark")
         return values
 
     def refusal(self, row: int, cause: str) -> RefusalError:
         return RefusalError(f"{self.name}, line {self.rows[row][0]}: {cause}.")
-
-    def _refuse_mixed_decimal_marks(self, column: str) -> None:
-        """Beside 12.5, the value 1,234 may be a thousand times what it seems."""
-        texts = self.texts(column)
-        with_comma = next((row for row, text in enumerate(texts) if "," in text), None)
-        if with_comma is not None and any("." in text for text in texts):
-            cause = f"{column} is '{texts[with_comma]}', but other rows have a decimal point"
-            raise self.refusal(with_comma, f"{cause}. Use one decimal mark and no thousands mark")
 
 
 def read_table(name: str, data: bytes, required: Sequence[str], *, bare: bool = False) -> Table:
@@ -88,7 +82,7 @@ def _table(
         raise RefusalError(f"{name} has two columns named {repeated[0]}. Keep one.")
     rows = []
     for line, cells in lines:
-        if any(cell.strip() for cell in cells[len(header) :]):
+        if "".join(cells[len(header) :]).strip():
             raise RefusalError(
                 f"{name}, line {line}: {len(cells)} values for the columns {', '.join(header)}. "
                 "Name every column in a header line, and put values with commas in quotes."
@@ -109,6 +103,14 @@ def _lines(name: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str
         raise RefusalError(f"{name}, line {reader.line_num}: {error}. Check its quotes.") from None
 
 
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
+
+
+@lru_cache
 def _plain(column: str) -> str:
     return re.sub(r"[\W_]", "", column).lower()
 

@@ -26,7 +26,8 @@ def pool(maps: Tensor, regions: Tensor, cell_mm: Tensor, bins: int) -> Tensor:
     grid = (2 * points_mm / extent_mm - 1).flip(-1).flatten(0, 1)[:, None]
     maps_by_bin = maps.permute(0, 4, 5, 1, 2, 3).flatten(0, 1)
     samples = grid_sample(maps_by_bin, grid, padding_mode="border", align_corners=False)
-    return samples[:, :, 0].mean(dim=-1).unflatten(0, (len(maps), -1)).permute(0, 3, 1, 2)
+    means: Tensor = samples[:, :, 0].mean(dim=-1).unflatten(0, (len(maps), -1))
+    return means.permute(0, 3, 1, 2)
 
 
 def _lattice(side: int, device: torch.device) -> Tensor:

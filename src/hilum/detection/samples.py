@@ -66,7 +66,7 @@ class Patches(Dataset[dict[str, Tensor]]):
         if rng.random() < self._spec.nodule_share:
             return self._nodules[rng.choice(len(self._nodules), p=self._nodule_odds)]
         if self._hard_negatives and rng.random() < self._spec.hard_negative_share:
-            return self._hard_negatives[rng.integers(len(self._hard_negatives))]
+            return self._hard_negatives[int(rng.integers(len(self._hard_negatives)))]
         return int(rng.integers(len(self._scans))), None
 
 

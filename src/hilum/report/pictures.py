@@ -65,5 +65,5 @@ def _views(scan: PreparedScan, centre_mm: Floats) -> tuple[str, ...]:
 
 def _png(hu: np.ndarray) -> str:
     png, (low, high) = io.BytesIO(), LUNG_WINDOW_HU
-    imsave(png, hu, vmin=low, vmax=high, cmap="gray", format="png", metadata={"Software": None})
+    imsave(png, hu, vmin=low, vmax=high, cmap="gray", format="png")
     return data_uri(png.getvalue())

@@ -28,7 +28,7 @@ def match(marks: Marks, findings: Findings) -> ScanOutcome:
     return ScanOutcome(
         nodules=findings.nodules,
         nodule_scores=scores.max(axis=0, initial=MISSED),
-        false_positives=marks[~on_nodule & ~on_excluded],
+        false_positives=marks[np.flatnonzero(~on_nodule & ~on_excluded)],
         ignored_on_excluded=int(on_excluded.sum()),
         ignored_repeats=int(hits.sum() - hits.any(axis=0).sum()),
     )

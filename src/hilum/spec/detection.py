@@ -14,7 +14,7 @@ class Preprocessing(Block):
         default=[0.8, 0.8, 1.0], min_length=3, max_length=3
     )
     """Voxel size along x, y and z that scans are resampled to."""
-    lung_closing_mm: float = Field(default=12, ge=0, le=50)
+    lung_closing_mm: float = Field(default=20, ge=0, le=50)
     """Radius of the closing that takes nodules on the wall into the lung mask."""
     lung_margin_mm: float = Field(default=6, ge=0, le=50)
     """How far beyond the closed mask the search reaches."""

@@ -1,0 +1,35 @@
+# A small detector for two CPU cores, sized for the implant benchmark (docs/results.md).
+#
+#   hilum run jobs/detection-cpu.yaml --source BENCH
+#
+# For other data, change the caveat and the split.
+apiVersion: hilum.dev/v1alpha1
+kind: TrainingRun
+metadata:
+  name: detection-cpu
+spec:
+  data:
+    source: implant-benchmark
+    caveat: This score is on the implant benchmark, of real nodules placed in real scans. It is not a LUNA16 result.
+  split:
+    testSubsets: [0, 1]  # the last of the other subsets validates
+  detection:
+    preprocessing:
+      spacingMm: [1.25, 1.25, 1.25]
+    sampling:
+      patchVoxels: [32, 32, 32]
+      minedScans: 6
+    models:
+      - name: rfcn
+        backbone: {layers: [1, 3, 1], channels: 16, growth: 16}
+        headChannels: 32
+  training:
+    epochs: 6
+    stepsPerEpoch: 1000
+    warmupSteps: 100
+    learningRates: [0.02]
+  resources:
+    device: cpu
+    processes: 2
+    loaderWorkers: 0
+    preprocessShards: 2

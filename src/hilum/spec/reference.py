@@ -1,0 +1,64 @@
+"""Writes docs/spec.md from the models, so that the two cannot differ."""
+
+import json
+from collections.abc import Iterator
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from hilum.settings import Settings
+from hilum.spec.base import Block
+from hilum.spec.run import TrainingRun
+
+INTRODUCTION = """\
+# Spec and settings
+
+<!-- Generated from the code by `make reference`. -->
+
+A TrainingRun is one YAML document; [jobs/](../jobs) has examples. `--set KEY=VALUE` changes a
+setting for one run. Its key may leave out `spec.`, and its value is YAML:
+`--set detection.models.0.loss=cross-entropy`, `--set 'training.learningRates=[0.01, 1e-3]'`.
+A relative `data.source` starts at the working folder.
+"""
+HEADER = "| Setting | Default | Meaning |\n|---|---|---|"
+
+
+def reference() -> str:
+    variables = [_row(f"HILUM_{name.upper()}", f) for name, f in Settings.model_fields.items()]
+    credentials = (
+        "\nS3 credentials and the region come from boto3's own `AWS_*` variables and files."
+    )
+    site = ["\n## Environment variables\n", HEADER, *variables, credentials]
+    return "\n".join([INTRODUCTION.rstrip(), *_sections(TrainingRun, "", None), *site]) + "\n"
+
+
+def _sections(block: type[BaseModel], path: str, about: str | None) -> Iterator[str]:
+    fields = {str(field.alias): field for field in block.model_fields.values()}
+    if rows := [_row(key, field) for key, field in fields.items() if not _block_in(field)]:
+        yield f"\n## {path or 'Top level'}\n"
+        yield from (f"{text}\n" for text in (about, block.__doc__) if text)
+        yield from (HEADER, *rows)
+    for key, field in fields.items():
+        if inner := _block_in(field):
+            name = f"{key}[]" if get_origin(field.annotation) is list else key
+            yield from _sections(inner, f"{path}.{name}".lstrip("."), field.description)
+
+
+def _block_in(field: FieldInfo) -> type[Block] | None:
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((k for k in kinds if isinstance(k, type) and issubclass(k, Block)), None)
+
+
+def _row(key: str, field: FieldInfo) -> str:
+    if field.is_required() or field.default is None:
+        default = "required" if field.is_required() else "unset"
+    else:
+        default = f"`{json.dumps(field.default)}`".replace('"', "")
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    values = f" Values: {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+    return f"| `{key}` | {default} | {field.description}{values} |"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

@@ -1,0 +1,66 @@
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+import boto3
+import pytest
+
+from hilum.datasets.phantoms import write_phantoms
+from tests.support.minio import minio_server
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for variable in [name for name in os.environ if name.startswith("HILUM_")]:
+    if variable != "HILUM_TEST_DATA":
+        del os.environ[variable]
+
+
+def program(name):
+    """In CI a missing program is a broken set-up, not a reason to skip."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
+    return path
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return program("chromium")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "HILUM_TEST_DATA" not in os.environ:
+        pytest.skip("HILUM_TEST_DATA is not set")
+    return Path(os.environ["HILUM_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Four subsets of one scan. Tests that change it take `own_phantoms`."""
+    folder = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(folder, subsets=4, scans_per_subset=1)
+    return folder
+
+
+@pytest.fixture
+def own_phantoms(phantoms, tmp_path):
+    return shutil.copytree(phantoms, tmp_path / "source")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with minio_server(program("minio"), tmp_path_factory.mktemp("minio")) as variables:
+        yield variables
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    """The URI of an empty bucket, with the environment set to reach it."""
+    for name, value in minio.items():
+        monkeypatch.setenv(name, value)
+    client = boto3.Session().client(
+        "s3", endpoint_url=minio["HILUM_S3_ENDPOINT"], verify=minio["HILUM_S3_CA_FILE"]
+    )
+    name = f"test-{uuid.uuid4().hex}"
+    client.create_bucket(Bucket=name)
+    return f"s3://{name}"

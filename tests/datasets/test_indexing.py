@@ -1,0 +1,99 @@
+import shutil
+
+import pytest
+import SimpleITK as sitk
+
+from hilum.datasets.indexing import index_source
+from hilum.errors import RefusalError
+from hilum.spec.data import Data
+from hilum.store import open_store
+from tests.support.scans import write_dicom
+
+HEADER = "seriesuid,coordX,coordY,coordZ,diameter_mm\n"
+
+
+def index(folder, **settings):
+    return index_source(open_store(str(folder)), Data(source=str(folder), **settings), {})[0]
+
+
+def refusals(manifest):
+    return {scan: case.refusal for scan, case in manifest.cases.items() if case.refusal}
+
+
+def test_luna16_is_read_as_its_archives_unpack(own_phantoms, phantoms):
+    tables = own_phantoms / "evaluationScript/annotations"
+    tables.mkdir(parents=True)
+    shutil.copy(own_phantoms / "annotations.csv", tables)
+    shutil.move(own_phantoms / "annotations_excluded.csv", tables)
+    shutil.move(own_phantoms / "seriesuids.csv", tables)
+    shutil.copytree(own_phantoms / "subset0", own_phantoms / "seg-lungs-LUNA16")
+    shutil.copytree(own_phantoms / "subset0", own_phantoms / "__MACOSX/subset0")
+    shutil.move(own_phantoms / "subset1", own_phantoms / "inner")
+    shutil.move(own_phantoms / "inner", own_phantoms / "subset1/subset1")
+
+    moved, plain = index(own_phantoms).cases, index(phantoms).cases
+    assert [(c.subset, len(c.nodules), len(c.excluded)) for c in moved.values()] == [
+        (subset, 5, 1) for subset in range(4)
+    ]
+    assert [c.fingerprint for c in moved.values()] == [c.fingerprint for c in plain.values()]
+
+
+def test_tables_that_differ_must_be_chosen_between(own_phantoms):
+    (own_phantoms / "subset0/annotations.csv").write_text(f"{HEADER}phantom-0-0,1,2,3,4\n")
+    with pytest.raises(RefusalError, match=r"data\.annotations"):
+        index(own_phantoms)
+    chosen = index(own_phantoms, annotations="subset0/annotations.csv")
+    assert chosen.cases["phantom-0-0"].nodules == [[1, 2, 3, 4]]
+
+
+def test_nothing_that_a_table_or_a_folder_holds_is_dropped(own_phantoms):
+    (own_phantoms / "subset0/phantom-0-0.raw").unlink()
+    (own_phantoms / "subset1/phantom-1-0.mhd").unlink()
+    shutil.rmtree(own_phantoms / "subset2")
+    shutil.copy(own_phantoms / "subset3/phantom-3-0.mhd", own_phantoms / "subset3/extra.mhd")
+    (own_phantoms / "subset3/outward.mhd").write_text("ElementDataFile = ../../secret\n")
+
+    manifest = index(own_phantoms)
+    causes = {
+        "extra": "leaves it out",
+        "outward": "header's own folder",
+        "phantom-0-0": "data file",
+        "phantom-1-0": "header is missing",
+        "phantom-2-0": "no such scan",
+    }
+    assert list(refusals(manifest)) == list(causes)
+    assert all(cause in manifest.cases[scan].refusal for scan, cause in causes.items())
+    assert len(manifest.cases["phantom-2-0"].nodules) == 5
+
+
+def test_a_part_of_luna16_is_used_when_the_spec_says_so(own_phantoms):
+    shutil.rmtree(own_phantoms / "subset2")
+    manifest = index(own_phantoms, subsets=[0, 1])
+    assert (list(manifest.cases), refusals(manifest)) == (["phantom-0-0", "phantom-1-0"], {})
+
+
+def test_dicom_series_and_nifti_files_share_a_folder(phantoms, tmp_path):
+    image = sitk.ReadImage(phantoms / "subset0/phantom-0-0.mhd")[:, :, :4]
+    series = write_dicom(tmp_path / "export", image, patient="0042")
+    write_dicom(tmp_path / "export/scout", image, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    for folder in ("p1", "p2"):
+        (tmp_path / folder).mkdir()
+        sitk.WriteImage(image, tmp_path / folder / "ct.nii.gz")
+    (tmp_path / "annotations.csv").write_text(f"{HEADER}{series},1,2,3,4\np1/ct,1,2,3,4\n")
+
+    manifest = index(tmp_path)
+    summary = {c.id: (c.patient, len(c.files), len(c.nodules)) for c in manifest.cases.values()}
+    assert summary == {series: ("0042", 4, 1), "p1/ct": ("p1/ct", 1, 1), "p2/ct": ("p2/ct", 1, 0)}
+    assert "4 other files" in manifest.notes[1]
+    assert "ForLogs" not in manifest.model_dump_json()
+
+
+def test_known_files_are_not_read_again_until_they_change(own_phantoms, monkeypatch):
+    source, spec = open_store(str(own_phantoms)), Data(source="-")
+    _, known = index_source(source, spec, {})
+    raw = own_phantoms / "subset1/phantom-1-0.raw"
+    raw.write_bytes(raw.read_bytes()[::-1])
+    read = []
+    monkeypatch.setattr(source, "fingerprint", lambda entry: read.append(entry.key) or "new")
+    index_source(source, spec, known)
+    assert read == ["subset1/phantom-1-0.raw"]

@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hilum.detection.inference import detect, whole_scan_maps
+from hilum.detection.tiling import tiles
+from hilum.imaging.prepared import Region, box
+from tests.support.scans import TINY, noisy_scan, random_network
+
+BALLS = [[10, 40, 50, 8], [54, 84, 60, 20], [100, 130, 45, 6]]
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return noisy_scan((131, 125, 44), BALLS)
+
+
+@pytest.mark.parametrize("shape", [(320, 200, 264), (8, 800, 8), (104, 104, 104)])
+def test_tiles_stay_within_their_limit_and_cover_each_voxel_once(shape):
+    covered = np.zeros(shape, np.uint8)
+    for tile in tiles(np.array(shape), stride=8, reach_voxels=20, most_voxels=1e6):
+        assert (tile.stop - tile.start).prod() <= 1e6
+        covered[box(tile.core_start, tile.core_stop)] += 1
+    assert (covered == 1).all()
+
+
+@pytest.mark.parametrize("layers", [[1, 1, 1], [3, 2], [1, 3, 2]])
+@torch.inference_mode()
+def test_tiles_leave_no_seams(scan, layers):
+    backbone = TINY.backbone.model_copy(update={"layers": layers})
+    network = random_network(TINY.model_copy(update={"backbone": backbone}))
+    passes = []
+    network.register_forward_hook(lambda *_: passes.append(1))
+    whole, tiled = (whole_scan_maps(network, scan, megavoxels) for megavoxels in (99, 0.3))
+    assert len(passes) > 4
+    torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=1e-4)
+
+
+def test_final_scores_come_from_the_position_sensitive_bins(scan):
+    network = random_network()
+    before = detect(network, scan, 99)
+    # A pooling that ignored positions would average the same 27 maps, and notice nothing.
+    network.second_stage.register_forward_hook(lambda _, __, maps: maps.flip(-2))
+    after = detect(network, scan, 99)
+
+    assert np.array_equal(before.proposals.rows(), after.proposals.rows())
+    assert set(before.marks.probabilities) <= set(before.candidates.probabilities)
+    assert np.abs(before.candidates.probabilities - after.candidates.probabilities).max() > 0.01
+    assert not np.allclose(before.marks.probabilities[:10], after.marks.probabilities[:10])
+
+
+@pytest.mark.parametrize("searched", [30, 0])
+def test_proposals_stay_in_the_search_region(scan, searched):
+    mask = np.zeros_like(scan.region.mask)
+    mask[:searched] = True
+    found = detect(random_network(), replace(scan, region=Region(mask, scan.grid)), 99)
+    assert bool(len(found.marks)) == bool(searched)
+    assert (found.proposals.centres_mm[:, 0] < searched - 10).all()

@@ -1,0 +1,45 @@
+import numpy as np
+import torch
+
+from hilum.detection.augmentation import View
+from hilum.detection.samples import LabelledScan, Patches
+from hilum.imaging.geometry import Spheres
+from hilum.spec.detection import Sampling
+from tests.support.scans import findings, labelled_scans, noisy_scan
+
+BALL = [14.0, 45, 56, 10]
+
+
+def test_a_label_follows_its_nodule_through_every_augmentation():
+    spacing_mm = np.array([0.8, 0.8, 1.25])
+    scan = noisy_scan((64, 64, 40), [BALL], spacing_mm)
+    for seed in range(20):
+        view = View.around(
+            np.array(BALL[:3]), [56, 48, 40], spacing_mm, np.random.default_rng(seed)
+        )
+        tissue = np.argwhere(view.cut(scan).numpy() > -400)
+        (box,) = view.boxes(Spheres.from_rows([BALL]))
+        assert np.abs((tissue.mean(axis=0) + 0.5) * spacing_mm - box[:3]).max() < 0.3
+        assert abs(np.cbrt(len(tissue) * spacing_mm.prod() * 6 / np.pi) - box[3]) < 0.4
+
+
+def test_a_patch_depends_on_its_index_and_seed_alone():
+    def patch(index, seed):
+        return Patches(labelled_scans(2), [], Sampling(patch_voxels=[16] * 3), seed)[index]["hu"]
+
+    assert torch.equal(patch(5, 0), patch(5, 0))
+    assert not torch.equal(patch(5, 0), patch(6, 0))
+    assert not torch.equal(patch(5, 0), patch(5, 1))
+
+
+def test_patches_return_to_mined_false_positives():
+    scan = noisy_scan((96, 96, 96), [BALL])
+    scans = [LabelledScan(lambda: scan, findings([[70, 100, 110, 5]]))]
+    spec = Sampling(patch_voxels=[16] * 3, nodule_share=0.01, hard_negative_share=1)
+
+    def share_showing_the_ball(mined):
+        patches = Patches(scans, mined, spec, seed=0)
+        return np.mean([patches[n]["hu"].max() > -300 for n in range(40)])
+
+    assert share_showing_the_ball([]) < 0.2
+    assert share_showing_the_ball([(0, np.array(BALL[:3]))]) > 0.9

@@ -1,0 +1,22 @@
+import json
+import os
+import subprocess
+import sys
+
+from tests.support.commands import ROOT
+
+
+def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    def python(*arguments, **options):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=tmp_path, **options)
+
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    python("-m", "pip", "install", "--no-deps", "--target", "site", *tmp_path.glob("*.whl"))
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    where = python("-c", "import hilum; print(hilum.__file__)", env=environment).stdout
+    assert where.decode().startswith(str(tmp_path))
+
+    run = json.loads(python("-m", "hilum", "demo", "--json", env=environment).stdout)
+    assert "synthetic" in run["metrics"]["caveat"]
+    assert run["metrics"]["cpm"] > 0.7

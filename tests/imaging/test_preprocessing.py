@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from hilum.datasets.findings import read_nodules, read_scan_list
+from hilum.datasets.phantoms import phantom
+from hilum.imaging.lungs import close_and_widen, threshold_lungs
+from hilum.imaging.prepared import AIR_HU, PreparedScan
+from hilum.imaging.preprocessing import prepare
+from hilum.imaging.reading import read_ct
+from hilum.spec.detection import Preprocessing
+from tests.support.scans import noisy_scan
+
+SETTINGS = Preprocessing(spacing_mm=[1.5, 1.5, 2.5])
+
+
+@pytest.fixture(scope="module")
+def chest():
+    image, nodules = phantom(np.random.default_rng(1))
+    return sitk.Cast(image, sitk.sitkFloat32), nodules
+
+
+def test_nodules_keep_their_world_positions(chest):
+    image, nodules = chest
+    scan, notes = prepare(image, SETTINGS)
+    assert notes == []
+    assert (scan.hu[tuple(scan.grid.voxels_at(nodules.centres_mm).T)] > -400).all()
+    assert scan.region.contains(nodules.centres_mm).all()
+    assert scan.region.mask.mean() < 0.5
+
+
+def test_an_oblique_scan_keeps_its_world_positions(chest):
+    image, nodules = sitk.Image(chest[0]), chest[1]
+    voxels = [image.TransformPhysicalPointToContinuousIndex(c) for c in nodules.centres_mm]
+    image.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.2, 0, 0.4).GetMatrix())
+    centres_mm = np.array([image.TransformContinuousIndexToPhysicalPoint(v) for v in voxels])
+    scan, _ = prepare(image, SETTINGS)
+    assert (scan.hu[tuple(scan.grid.voxels_at(centres_mm).T)] > -400).all()
+
+
+def test_without_lungs_the_whole_scan_is_searched(chest):
+    scan, notes = prepare(chest[0] * 0 + 40, SETTINGS)
+    assert scan.region.mask.all()
+    assert "whole scan" in notes[0]
+
+
+@pytest.fixture
+def box_chest():
+    """In 3 mm voxels: a body with two lungs, in air."""
+    hu = np.full((80, 60, 50), -1000, np.int16)
+    hu[4:76, 4:56] = 40
+    hu[10:36, 10:50, 5:45] = hu[44:70, 10:50, 5:45] = -850
+    return hu
+
+
+def test_a_large_nodule_on_the_wall_is_searched(box_chest):
+    distances = np.linalg.norm(
+        np.moveaxis(np.indices(box_chest.shape), 0, -1) - [11, 30, 25], axis=-1
+    )
+    box_chest[distances < 5] = 40  # 30 mm across
+    lungs = threshold_lungs(box_chest, 3)
+    assert not lungs[11, 30, 25]
+    assert not close_and_widen(lungs, 3, closing_mm=0, margin_mm=6)[11, 30, 25]
+    assert close_and_widen(lungs, 3, SETTINGS.lung_closing_mm, SETTINGS.lung_margin_mm)[11, 30, 25]
+
+
+def test_a_lung_that_the_field_of_view_cuts_open_is_kept(box_chest):
+    box_chest[:14] = -1024
+    lungs = threshold_lungs(box_chest, 3)
+    assert lungs[18:34, 14:46, 9:41].all()
+    assert not lungs[:14].any()
+
+
+def test_a_stored_scan_is_mapped_and_has_air_around_it(tmp_path):
+    original = noisy_scan((8, 9, 10))
+    original.save(tmp_path)
+    scan = PreparedScan.open(tmp_path)
+    assert isinstance(scan.hu, np.memmap)
+    window = scan.window(np.array([-2, 0, 0]), np.array([3, 9, 10]))
+    assert (window[:2] == AIR_HU).all()
+    assert (window[2:] == original.hu[:3]).all()
+    assert (scan.window(np.array([20, 0, 0]), np.array([24, 2, 2])) == AIR_HU).all()
+
+
+@pytest.mark.parametrize("patient", ["LIDC-IDRI-0005", "LIDC-IDRI-0007"])
+def test_real_nodules_lie_in_the_search_region(real_data, patient):
+    folder = real_data / "scans"
+    patients = read_scan_list("scans", (folder / "scans.csv").read_bytes())
+    nodules = read_nodules("nodules", (folder / "annotations.csv").read_bytes())
+    (centres_mm,) = [nodules[scan].centres_mm for scan in nodules if patients[scan] == patient]
+    scan, notes = prepare(read_ct(sorted((folder / patient).iterdir()))[0], SETTINGS)
+    assert notes == []
+    assert scan.region.contains(centres_mm).all()

@@ -1,0 +1,72 @@
+import pytest
+
+from hilum.errors import RefusalError
+from hilum.spec.loading import load_run
+from hilum.spec.reference import reference
+from tests.support.commands import ROOT, TINY_RUN
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("training.lerningRates=[1]", "'lerningRates'; the nearest valid one is 'learningRates'"),
+        ("detection.models.0.pyramd=true", "models.0: unknown key 'pyramd'.* is 'pyramid'"),
+        ("trainig.epochs=1", "nearest valid one is 'training'"),
+        ("training.steps_per_epoch=3", "are one setting"),
+        ("training.epochs=0", "training.epochs: .* greater than or equal to 1, not 0"),
+        ("training.learningRates=[.nan]", "learningRates.0"),
+        ("training.batchSize=7", "must be a multiple of"),
+        ("split.folds=3", "either folds, or named"),
+        ("split.testPatients=[007]", "put it in quotes"),
+        ("metadata.name=../x", "lower-case letters"),
+        ("detection.sampling.patchVoxels=[18, 16, 16]", "multiples of 4"),
+        ("detection.models=[{name: a}, {name: a, seed: 1}]", "a name of its own"),
+        ("detection.models=[{name: a}, {name: b}]", "another seed"),
+        ("detection.ensemble.members=[rfcn, other]", "must name"),
+        ("detection.models.3.seed=1", "has no '3'"),
+        ("training.epochs", "has no value"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cure(change, message):
+    with pytest.raises(RefusalError, match=message):
+        load_run(TINY_RUN, [change])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "must hold one"),
+        (b"a: 1\n---\nb: 2", "must hold one"),
+        (b"spec:\n\tdata: 1", "line 2 is not valid YAML"),
+        (b"kind: a\nkind: b", "duplicate key"),
+        (b"\xff\x00\x01", "not valid YAML"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, content, message):
+    (tmp_path / "run.yaml").write_bytes(content)
+    with pytest.raises(RefusalError, match=message):
+        load_run(tmp_path / "run.yaml")
+
+
+def test_changes_are_yaml_and_the_source_is_plain_text():
+    changes = ["training.learningRates=1e-3", "spec.detection.models.0.pyramid=false"]
+    spec = load_run(TINY_RUN, changes, source="[a]: #b").spec
+    assert spec.training.learning_rates == [0.001]
+    assert not spec.detection.models[0].pyramid
+    assert spec.data.source == "[a]: #b"
+
+
+def test_a_change_to_an_aliased_block_stays_in_one_place():
+    models = "detection.models=[{name: a, backbone: &b {layers: [1, 1]}}, {name: b, backbone: *b}]"
+    spec = load_run(TINY_RUN, [models, "detection.models.1.backbone.kind=resnet"]).spec
+    assert [model.backbone.kind for model in spec.detection.models] == ["densenet", "resnet"]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "jobs").iterdir()), ids=lambda path: path.name)
+def test_each_job_loads_and_is_named_as_its_file(path):
+    assert load_run(path).metadata.name == path.stem
+
+
+def test_the_reference_page_is_current():
+    assert (ROOT / "docs/spec.md").read_text() == reference(), "run `make reference`"
+    assert "| None" not in reference(), "a setting has no description"

@@ -1,0 +1,80 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from hilum.errors import RefusalError
+from hilum.store import open_store
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    root = tmp_path if request.param == "folder" else request.getfixturevalue("bucket")
+    return open_store(f"{root}/some prefix")
+
+
+def test_what_is_written_is_read_listed_and_deleted(store):
+    store.write("a/ü +%.txt", b"hello")
+    store.write("ab/other", b"")
+    assert store.read("a/ü +%.txt") == b"hello"
+    assert store.read("a/ü +%.txt", first_bytes=2) == b"he"
+    assert list(store.entries("a")) == [store.entry("a/ü +%.txt")]
+    store.delete("a/ü +%.txt")
+    store.delete("a/ü +%.txt")
+    assert [entry.key for entry in store.entries()] == ["ab/other"]
+    with pytest.raises(FileNotFoundError):
+        store.read("a/ü +%.txt")
+
+
+def test_one_of_many_creators_wins(store):
+    with ThreadPoolExecutor(12) as pool:
+        won = list(pool.map(lambda n: store.create("result", bytes([n])), range(12)))
+    assert sum(won) == 1
+    assert store.read("result") == bytes([won.index(True)])
+
+
+def test_a_fingerprint_follows_the_content(store):
+    for key, content in [("a", b"one"), ("b", b"one"), ("c", b"two")]:
+        store.write(key, content)
+    a, b, c = map(store.fingerprint, store.entries())
+    assert a == b != c
+
+
+def test_a_large_file_goes_up_and_comes_back(store, tmp_path):
+    content = bytes(range(256)) * 50_000  # enough for a multipart upload
+    (tmp_path / "big").write_bytes(content)
+    store.upload("x/big", tmp_path / "big")
+    assert (store.fetch(["x/big"], tmp_path / "scratch") / "x/big").read_bytes() == content
+
+
+def test_a_listing_goes_past_one_page(bucket):
+    store = open_store(bucket)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: store.write(f"k/{n}", b""), range(1050)))
+    assert len(list(store.entries("k"))) == 1050
+
+
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    open_store(str(tmp_path)).write("elsewhere/scan", b"")
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "source")
+    assert [e.key for e in open_store(f"file://{tmp_path}/source").entries()] == ["link/scan"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("AWS_SECRET_ACCESS_KEY", "wrong", "Check AWS_ACCESS_KEY_ID"),
+        ("HILUM_S3_CA_FILE", "", "set HILUM_S3_CA_FILE"),
+        ("HILUM_S3_ADDRESSING", "sideways", "HILUM_S3_ADDRESSING=sideways"),
+    ],
+)
+def test_a_wrong_setting_is_named(bucket, monkeypatch, variable, value, message):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(RefusalError, match=message):
+        open_store(bucket).read("key")
+
+
+def test_a_missing_bucket_is_not_taken_for_an_empty_one(bucket):
+    with pytest.raises(RefusalError, match="NoSuchBucket"):
+        open_store(f"{bucket}-x").read_if_present("key")
