@@ -7,9 +7,7 @@ TWO_BY_TWO = [
     "split={folds: 2}",
     f"detection.models=[{{name: a, {SMALL}}}, {{name: b, seed: 1, {SMALL}}}]",
     "detection.ensemble.members=[a, b]",
-    "detection.sampling.patchVoxels=[24, 24, 24]",
-    "training.stepsPerEpoch=60",
-    "training.learningRates=0.03",
+    "training={epochs: 1, stepsPerEpoch: 300, batchSize: 8, warmupSteps: 20}",
     "data.caveat='Phantoms <script>alert(1)</script>'",
 ]
 

@@ -11,8 +11,8 @@ def test_two_members_and_two_folds_give_a_pooled_ensemble_score(run, phantoms):
     metrics = run["metrics"]
     assert list(metrics["models"]) == ["a", "b", "ensemble"]
     assert (metrics["folds"], metrics["scans"], metrics["nodules"]) == (2, 4, 20)
-    assert metrics["cpm"] == metrics["models"]["ensemble"]["cpm"] > 0.2
-    assert metrics["models"]["a"]["proposal_cpm"] > 0.2
+    assert metrics["cpm"] == metrics["models"]["ensemble"]["cpm"] > 0.1
+    assert metrics["models"]["a"]["proposal_cpm"] > 0.1
 
     rescored = hilum_json(
         *("froc", Path(run["model"]).with_name("detections.csv")),

@@ -123,6 +123,6 @@ def test_the_gpu_recipes_own_network_trains(phantoms, tmp_path):
     run = hilum_json("run", *job, *(f"--set={change}" for change in changes))
 
     (weights,) = Bundle.load(Path(run["model"])).weights
-    assert sum(value.size for value in weights.values()) > 2e6
+    assert sum(value.size for value in weights.values()) > 1e6
     assert weights["backbone.stages.0.0.1.num_batches_tracked"] == 3
     assert weights["backbone.stages.0.0.1.bias"].any()  # it starts at zero

@@ -16,8 +16,8 @@ from hilum.spec.detection import Detector
 FOCAL_GAMMA = 2.0
 HARDEST_NEGATIVES = 16
 PROPOSALS_PER_PATCH = 8
-CLASS_WEIGHT = 0.5
-BOX_WEIGHT = 0.5
+# The second stage sees few boxes, and its scores are the answer, so they weigh most.
+WEIGHTS = {"proposal_class": 0.5, "proposal_box": 0.5, "region_class": 1.5, "region_box": 0.25}
 
 
 def focal_loss(logits: Tensor, matches: Matches) -> Tensor:
@@ -50,7 +50,8 @@ class DetectionLoss(nn.Module):
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         maps = self.network(batch["hu"])
-        return self._first_stage(maps, batch) | self._second_stage(maps, batch)
+        parts = self._first_stage(maps, batch) | self._second_stage(maps, batch)
+        return {name: WEIGHTS[name] * losses.mean() for name, losses in parts.items()}
 
     def _first_stage(self, maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         anchors, cells_mm = [], []
@@ -75,6 +76,6 @@ class DetectionLoss(nn.Module):
         self, stage: str, outputs: Tensor, boxes: Tensor, matches: Matches
     ) -> dict[str, Tensor]:
         return {
-            f"{stage}_class": CLASS_WEIGHT * self._class_loss(outputs[..., 0], matches).mean(),
-            f"{stage}_box": BOX_WEIGHT * box_loss(outputs[..., 1:], boxes, matches).mean(),
+            f"{stage}_class": self._class_loss(outputs[..., 0], matches),
+            f"{stage}_box": box_loss(outputs[..., 1:], boxes, matches),
         }

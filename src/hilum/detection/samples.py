@@ -40,7 +40,7 @@ class Patches(Dataset[dict[str, Tensor]]):
             for centre_mm in scan.findings.nodules.centres_mm
         ]
         # Large nodules are rare, and the worst to miss.
-        weights = np.concatenate([scan.findings.nodules.diameters_mm for scan in scans]) ** 0.5
+        weights = np.concatenate([scan.findings.nodules.diameters_mm for scan in scans])
         self._nodule_odds = weights / weights.sum()
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
