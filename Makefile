@@ -1,16 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+CONDA := micromamba create --yes --quiet --channel conda-forge --prefix
+CLUSTER := deploy/test-cluster
+CLUSTER_PROGRAMS := kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 \
+	kubernetes-helm=3.19.0 etcd=3.4.16 coredns=1.8.4
+TARGETS := controller preprocess evaluate train ensemble
+TAG ?= 0.1.0
 
-.PHONY: install demo test lint reference
+.PHONY: install demo test lint test-local test-cluster test-images benchmark-controller images reference
 
 install: .venv/.installed
 
 demo: .venv/.installed
 	$(BIN)/hilum demo
 
-test: lint .tools/minio/bin/minio
-	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest
+test: lint test-local test-cluster
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .
@@ -18,8 +23,38 @@ lint: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-local: .venv/.dev-installed .tools/minio
+	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest --ignore tests/cluster
+
+# In your own cluster if HILUM_TEST_IMAGES is set, and otherwise in a throwaway one.
+OBSTACLE := $(shell $(CLUSTER)/obstacle)
+ifeq ($(HILUM_TEST_IMAGES)$(OBSTACLE),)
+IN_CLUSTER := $(CLUSTER)/with-cluster
+test-cluster benchmark-controller: test-images
+endif
+
+test-cluster: .venv/.dev-installed
+	HILUM_TEST_NO_CLUSTER="$(OBSTACLE)" $(IN_CLUSTER) $(BIN)/pytest tests/cluster
+
+benchmark-controller: .venv/.dev-installed
+	$(IN_CLUSTER) $(BIN)/python -m benchmarks.controller
+
+test-images: .tools/cluster .tools/minio
+	$(CLUSTER)/build-images
+
+# make images REPOSITORY=registry.example.org/hilum [TAG=…] [TORCH=…] [BASE_IMAGE=…] [PUSH=]
+PUSH ?= yes
+images:
+	@test -n "$(REPOSITORY)" || { echo "Set REPOSITORY, as in registry.example.org/hilum."; exit 2; }
+	set -e; for target in $(TARGETS); do \
+		docker build --target $$target --tag $(REPOSITORY)/$$target:$(TAG) \
+			$(foreach name,TORCH BASE_IMAGE,$(if $($(name)),--build-arg "$(name)=$($(name))")) .; \
+		$(if $(PUSH),docker push $(REPOSITORY)/$$target:$(TAG);) \
+	done
+
 reference: .venv/.installed
 	$(BIN)/python -m hilum.spec.reference > docs/spec.md
+	$(BIN)/python -m hilum.controller.crd > helm/hilum/templates/crd.yaml
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -30,9 +65,9 @@ reference: .venv/.installed
 	$(PIP) --editable '.[dev]'
 	touch $@
 
-.tools/minio/bin/minio:
-	@if command -v micromamba >/dev/null; then \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/minio" --channel conda-forge minio-server; \
-	else \
-		echo "No micromamba to install MinIO with: S3 tests run only if minio is on PATH."; \
-	fi
+# Without micromamba, the S3 tests use any minio on PATH, or are skipped.
+.tools/minio:
+	! command -v micromamba >/dev/null || $(CONDA) "$(CURDIR)/$@" minio-server
+
+.tools/cluster:
+	$(CONDA) "$(CURDIR)/$@" $(CLUSTER_PROGRAMS)

@@ -17,14 +17,14 @@ spec:
     preprocessing:
       spacingMm: [1.25, 1.25, 1.25]
     sampling:
-      patchVoxels: [32, 32, 32]
-      minedScans: 6
+      patchVoxels: [40, 40, 40]
+      minedScans: 9
     models:
       - name: rfcn
-        backbone: {layers: [1, 3, 1], channels: 16, growth: 16}
+        backbone: {layers: [1, 3, 2], channels: 16, growth: 16}
         headChannels: 32
   training:
-    epochs: 6
+    epochs: 4
     stepsPerEpoch: 1000
     warmupSteps: 100
     learningRates: [0.02]

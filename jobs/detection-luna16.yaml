@@ -1,6 +1,7 @@
 # Ten-fold cross-validation on LUNA16, on two GPUs of 8 GB or more.
 #
 #   hilum run jobs/detection-luna16.yaml --source /data/luna16
+#   kubectl apply --filename jobs/detection-luna16.yaml
 #
 # This is ten trainings. The method's sweep makes it forty:
 #
@@ -35,3 +36,5 @@ spec:
   resources:
     device: gpu
     processes: 2
+    steps:
+      train: {scratchGib: 100}  # the prepared scans of one fold

@@ -11,7 +11,7 @@ from tests.support.minio import minio_server
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for variable in [name for name in os.environ if name.startswith("HILUM_")]:
-    if variable != "HILUM_TEST_DATA":
+    if not variable.startswith("HILUM_TEST_"):
         del os.environ[variable]
 
 

@@ -5,16 +5,25 @@ class HilumError(Exception):
     """The work could not be done. The message says why; it is shown without a traceback."""
 
     exit_status = 1
+    reason = "Error"  # one word for a run's status; only this one is worth trying again
+
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or self.reason
 
 
 class RefusalError(HilumError):
     """The input is at fault, so trying again cannot help. Name the file, cause and cure."""
 
     exit_status = 2
+    reason = "Refused"
 
 
 class StoppedError(HilumError):
-    """A signal asked for a stop, and the work so far is saved."""
+    """SIGTERM stopped a step, and its work so far is saved."""
+
+    exit_status = 143  # as if the signal had killed it, which a Job treats the same
+    reason = "Stopped"
 
 
 def some(items: list[str], limit: int = 3) -> str:

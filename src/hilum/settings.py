@@ -1,6 +1,8 @@
 """Settings that belong to a site rather than to a run, read from HILUM_* variables."""
 
+import math
 import os
+from pathlib import Path
 from typing import Literal
 
 from pydantic import DirectoryPath, Field, FilePath, ValidationError
@@ -37,5 +39,18 @@ def read_settings() -> Settings:
         raise RefusalError(f"{name}={problem['input']}: {problem['msg']}.") from None
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Within a container's CPU limit, which the number of cores does not show."""
+    cores = len(os.sched_getaffinity(0))
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2 and v1
+        if (cgroup / files[0]).exists():
+            quota, period = " ".join((cgroup / file).read_text() for file in files).split()
+            if quota.isdecimal():
+                return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def thread_limits(processes: int) -> dict[str, str]:
+    """Variables that share the cores among `processes`."""
+    threads = str(max(usable_cores() // processes, 1))
+    return {"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads}

@@ -24,13 +24,18 @@ def progress(activity: str, done: int, total: int, **details: object) -> None:
     log.info("progress", activity=activity, done=done, total=total, **details)
 
 
-def relay(line: str, step: str) -> str | None:
-    """Log an event from a step's output again here. Returns its progress in words, if any."""
+def progress_in(line: str) -> str | None:
+    """In words, if the line is a progress event."""
+    with suppress(ValueError, TypeError, KeyError):
+        return "{activity} {done}/{total}".format_map(json.loads(line))
+    return None
+
+
+def relay(line: str, step: str) -> None:
+    """Log an event from a step's output again here."""
     with suppress(ValueError, TypeError, KeyError):  # other output is only kept in the step's log
         fields = json.loads(line) | {"step": step}
         getattr(log, fields.pop("level"))(fields.pop("event"), **fields)
-        return "{activity} {done}/{total}".format_map(fields)
-    return None
 
 
 class _Terminal:

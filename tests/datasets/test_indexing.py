@@ -71,6 +71,22 @@ def test_a_part_of_luna16_is_used_when_the_spec_says_so(own_phantoms):
     manifest = index(own_phantoms, subsets=[0, 1])
     assert (list(manifest.cases), refusals(manifest)) == (["phantom-0-0", "phantom-1-0"], {})
 
+    with (own_phantoms / "annotations.csv").open("a") as table:
+        table.write("phantom-1-0.mhd,1,2,3,4\n")
+    assert list(refusals(index(own_phantoms, subsets=[0, 1]))) == ["phantom-1-0.mhd"]
+
+
+def test_excluded_findings_of_no_known_scan_are_refused(own_phantoms):
+    table = own_phantoms / "annotations_excluded.csv"
+    table.write_text(table.read_text().upper())
+    with pytest.raises(RefusalError, match="No excluded finding"):
+        index(own_phantoms)
+
+
+def test_an_empty_slice_is_not_passed_over(own_phantoms):
+    (own_phantoms / "subset0/IM0012").touch()
+    assert "damaged DICOM" in refusals(index(own_phantoms))["subset0/IM0012"]
+
 
 def test_dicom_series_and_nifti_files_share_a_folder(phantoms, tmp_path):
     image = sitk.ReadImage(phantoms / "subset0/phantom-0-0.mhd")[:, :, :4]

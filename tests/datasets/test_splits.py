@@ -66,6 +66,7 @@ def test_a_missing_scan_of_unknown_subset_is_tested(split):
     ("split", "change", "message"),
     [
         (Split(folds=10), {}, "has 4 subsets"),
+        (Split(validation_subsets=[3]), {}, "must name testSubsets"),
         (Split(test_subsets=[7]), {}, "subset7"),
         (Split(test_patients=["nobody"]), {}, "nobody"),
         (Split(test_subsets=[0], validation_patients=["0"]), {}, "both test and validation"),

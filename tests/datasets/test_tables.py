@@ -39,6 +39,8 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         (f'{CLEAN}a,"1,234",2,3,4', "line 3: .* one decimal mark"),
         (f"{CLEAN},1,2,3,4", "line 3: seriesuid is empty"),
         (f"{CLEAN}a,1,2,3,-1", "line 3: a nodule cannot measure -1"),
+        (f'{HEADER}a,1,2,3,4,"big\nb,1,2,3,4', "line 2: .* quotes"),
+        (f"{CLEAN}007,-1.5,2,3,4.25", "on two rows"),
         (CLEAN.replace("coordZ", "z"), "no header line"),
         (CLEAN.replace("coordZ", "coordZ,coordZ"), "two columns"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -51,7 +53,13 @@ def test_a_doubtful_table_is_refused_with_its_line(content, message):
 
 def test_a_scan_list_may_be_bare_or_name_patients():
     assert read_scan_list("s", b"a\r\nb\r\n\r\n") == {"a": "", "b": ""}
-    assert read_scan_list("s", b"patient,seriesuid\np,a\n") == {"a": "p"}
+    assert read_scan_list("s", b"PatientID,seriesuid\np,a\n") == {"a": "p"}
+
+
+@pytest.mark.parametrize("text", ["series_id\n1.2\n1.3", "Scans of 2024\n1.2", "1.2\nTotal", ""])
+def test_a_line_that_is_no_id_is_not_counted_as_a_scan(text):
+    with pytest.raises(RefusalError):
+        read_scan_list("s", text.encode())
 
 
 def test_marks_come_back_whole_and_no_id_is_written_as_a_formula():

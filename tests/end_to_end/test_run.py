@@ -34,7 +34,7 @@ def test_no_member_has_seen_the_scans_that_it_is_scored_on(run, arguments, store
     for name, fold in folds.items():
         step = next(s for s in run["steps"] if s["name"].startswith(f"train-a-{name}"))
         (path,) = (store / step["key"]).glob("*/model.safetensors")
-        seen = Bundle.load(path).card.seen_scans
+        seen = Bundle.load(path).card.members[0].seen_scans
         assert sorted(seen + fold["test"]) == [f"phantom-{n}-0" for n in range(4)]
 
 

@@ -68,6 +68,7 @@ def test_a_refused_scan_fails_the_run_or_counts_as_missed(own_phantoms, tmp_path
     scans = hilum_json("status", "tiny", "--store", store, "--scans")
     assert [scan["accepted"] for scan in scans] == [False, True, True, True]
 
+    (stray := own_phantoms / "subset0/mask.nii").touch()  # it must not count as a clean scan
     metrics = hilum_json("run", *tiny_run(own_phantoms, store, "data.allowRefused=true"))["metrics"]
     assert (metrics["scans"], metrics["false_negatives"], metrics["refused_test_scans"]) == (
         1,
@@ -75,6 +76,7 @@ def test_a_refused_scan_fails_the_run_or_counts_as_missed(own_phantoms, tmp_path
         1,
     )
 
+    stray.unlink()
     sitk.WriteImage(original, path)
     mended = hilum_json("run", *tiny_run(own_phantoms, store))
     assert "train-rfcn-holdout-0.01" not in executed(mended)

@@ -15,7 +15,9 @@ PREPROCESSED = {"accepted": 4, "refused": 0}
 def indexed(source, *changes):
     """The run, and the summaries once `index` is done."""
     run = load_run(TINY_RUN, changes, str(source))
-    _, outline, _ = look_at_source(run.spec, open_store(str(source / "no-store")))
+    outline = look_at_source(
+        run.spec, index_step("id"), open_store(str(source / "no-store"))
+    ).summary
     return run, {index_step("id").key: outline.model_dump()}
 
 
@@ -32,7 +34,7 @@ def kinds_redone(before, after):
     ("change", "redone"),
     [
         ("resources={processes: 4, gradientAccumulation: 2, preprocessShards: 3}", set()),
-        ("metadata.name=other", {"evaluate"}),
+        ("metadata.name=other", set()),
         ("detection.models.0.name=other", {"ensemble", "evaluate"}),
         ("training.learningRates=[0.5]", ALL - {"preprocess"}),
         ("training.seed=1", ALL - {"preprocess"}),

@@ -10,7 +10,8 @@ import torch
 from hilum.detection.task import DetectionTask
 from hilum.errors import StoppedError
 from hilum.spec.detection import Sampling
-from hilum.spec.training import Resources, Training
+from hilum.spec.resources import Resources
+from hilum.spec.training import Training
 from hilum.training.batches import passes
 from hilum.training.checkpoints import copy_weights
 from hilum.training.loop import Trainer

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hilum import __version__
-from hilum.cli import froc, predict, reading, running
+from hilum.cli import cluster, froc, predict, reading, running
 from hilum.errors import HilumError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,9 @@ for command in (
     reading.report,
     predict.predict,
     froc.froc,
+    running.phantoms,
+    cluster.submit,
+    cluster.controller,
     running.step,
 ):
     app.command()(command)

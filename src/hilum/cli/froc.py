@@ -41,6 +41,8 @@ def froc(
 
     if not nodules.keys() & listed:
         raise RefusalError(f"{annotations} has no nodule in any scan of {scans}. Check the ids.")
+    if ignored and not ignored.keys() & {*listed, *nodules}:
+        raise RefusalError(f"{excluded} has no finding of any known scan. Check the ids.")
     unlisted = sorted(found.keys() - listed)
     if unlisted and not ignore_unlisted:
         raise RefusalError(

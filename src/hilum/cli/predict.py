@@ -14,10 +14,7 @@ from hilum.cli.common import (
     print_table,
     showing_progress,
 )
-from hilum.cli.reading import outcome_of
 from hilum.errors import RefusalError
-from hilum.pipeline.runs import RunFolder
-from hilum.store import Store, open_parent
 
 
 class Device(StrEnum):
@@ -27,7 +24,7 @@ class Device(StrEnum):
 
 def predict(
     model: Annotated[
-        str, typer.Argument(help="A model file, its s3:// URI, or the name of a run.")
+        str, typer.Argument(help="A model file, its s3:// URI, or the name of a complete run.")
     ],
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Scan files, folders or s3:// URIs.")
@@ -38,10 +35,11 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Find nodules in new scans: detections.csv, and a 3D Slicer markups file for each scan."""
-    from hilum.steps.prediction import DETECTIONS_FILE, load_bundle, predict_scans, scans_in
+    from hilum.steps.prediction import DETECTIONS_FILE, predict_scans, scans_in
+    from hilum.steps.stored_models import find_model
 
     with showing_progress():
-        bundle = load_bundle(*_locate(model, store))
+        bundle = find_model(model, chosen_store(store))
         predictions = predict_scans(bundle, scans_in(inputs), out, device.value)
 
     table = out.absolute() / DETECTIONS_FILE if any(p.accepted for p in predictions) else None
@@ -64,10 +62,3 @@ def predict(
             f"{len(refused)} of {len(predictions)} scans are refused and were not searched:"
             + "".join(refused)
         )
-
-
-def _locate(model: str, store: str | None) -> tuple[Store, str]:
-    if model.endswith(".safetensors") or "://" in model or Path(model).is_file():
-        return open_parent(model)
-    folder = RunFolder.find(chosen_store(store), model)
-    return folder.store, outcome_of(folder).model

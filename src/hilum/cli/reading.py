@@ -8,8 +8,8 @@ import typer
 from hilum.cli.common import AsJson, StoreUri, chosen_store, print_json, print_score, print_table
 from hilum.errors import RefusalError
 from hilum.pipeline.results import Results
-from hilum.pipeline.runs import RunFolder, RunStatus
-from hilum.pipeline.summaries import EvaluateSummary
+from hilum.pipeline.runs import RunFolder
+from hilum.pipeline.status import RunStatus
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="NAME for its latest run, or NAME/ID.")]
 
@@ -60,22 +60,11 @@ def report(
     folder = RunFolder.find(chosen_store(store), run)
     path = (out or Path(f"{folder.name}-report.html")).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(folder.store.read(outcome_of(folder).report))
+    path.write_bytes(folder.store.read(folder.outcome().report))
     if as_json:
         print_json({"report": str(path)})
     else:
         print(path)
-
-
-def outcome_of(folder: RunFolder) -> EvaluateSummary:
-    """Its keys hold wherever the store has been moved to, unlike the URIs in the status."""
-    state = folder.status()
-    if state.phase != "Complete":
-        raise RefusalError(
-            f"The run {folder.name}/{folder.id} is {state.phase}, so it has no model or report. "
-            "Name an earlier one as NAME/ID, or see `hilum status`."
-        )
-    return EvaluateSummary.model_validate(Results(folder.store)[state.steps[-1].key].summary)
 
 
 def print_status(state: RunStatus, as_json: bool) -> None:
@@ -83,13 +72,20 @@ def print_status(state: RunStatus, as_json: bool) -> None:
         print_json(state.model_dump(mode="json"))
         return
     print_table(
-        ["STEP", "STATE", "SECONDS", "PROGRESS"],
+        ["STEP", "STATE", "SECONDS", "REMARKS"],
         [
-            [s.name, "Cached" if s.cached else s.state, s.seconds or "", s.progress or ""]
+            [
+                s.name,
+                "Cached" if s.cached else s.state,
+                s.seconds or "",
+                s.reason or s.progress or "",
+            ]
             for s in state.steps
         ],
     )
-    print(f"\n{state.name}/{state.id}: {state.phase}. {state.reason or ''}".rstrip())
+    print(f"\n{state.name}/{state.id}: {state.phase}")
+    if state.message:
+        print(f"{state.reason}: {state.message}")
     if metrics := state.metrics:
         print()
         print_score(metrics)

@@ -1,4 +1,4 @@
-"""Commands that start or preview work: demo, run, plan and step."""
+"""Commands that start or preview work: demo, phantoms, run, plan and step."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +15,8 @@ from hilum.cli.common import (
     showing_progress,
 )
 from hilum.cli.reading import print_status
-from hilum.errors import RefusalError
-from hilum.store import absolute_uri
+from hilum.errors import RefusalError, some
+from hilum.store import absolute_uri, open_store
 
 if TYPE_CHECKING:
     from hilum.spec.run import TrainingRun
@@ -35,14 +35,25 @@ Changes = Annotated[
 
 def demo(store: StoreUri = None, changes: Changes = None, as_json: AsJson = False) -> None:
     """Make phantom scans and run detection on them, end to end. The score is synthetic."""
+    uri = chosen_store(store).uri_of("phantoms")
+    phantoms(uri)
+    run(DEMO_SPEC, uri, store, changes, as_json)
+
+
+def phantoms(uri: Annotated[str, typer.Argument(help="A folder or s3:// URI.")]) -> None:
+    """Write 15 phantom scans in LUNA16's layout, to try things on."""
     from hilum.datasets.phantoms import write_phantoms
 
-    target = chosen_store(store)
+    target = open_store(uri)
     with TemporaryDirectory() as folder:
         write_phantoms(Path(folder), subsets=5, scans_per_subset=3)
-        for path in Path(folder).rglob("*.*"):
-            target.upload(f"phantoms/{path.relative_to(folder).as_posix()}", path)
-    run(DEMO_SPEC, target.uri_of("phantoms"), store, changes, as_json)
+        files = {path.relative_to(folder).as_posix(): path for path in Path(folder).rglob("*.*")}
+        if foreign := [entry.key for entry in target.entries() if entry.key not in files]:
+            raise RefusalError(
+                f"{target.uri} holds other files: {some(foreign)}. Name an empty place."
+            )
+        for key, path in files.items():
+            target.upload(key, path)
 
 
 def run(
@@ -78,7 +89,8 @@ def plan(
         index_step(""),
     )
     with showing_progress():
-        manifest, outline, _ = look_at_source(wanted.spec, results.store)
+        found = look_at_source(wanted.spec, index, results.store)
+    manifest, outline = found.manifest, found.summary
 
     def summaries(key: str) -> dict[str, Any] | None:
         return outline.model_dump() if key == index.key else results.summary(key)
@@ -108,14 +120,14 @@ def plan(
 
 def step(
     uri: Annotated[str, typer.Argument(help="STORE/runs/NAME/ID/steps/STEP.json")],
-    shard: Annotated[int, typer.Option(min=0, help="Which part of a sharded step.")] = 0,
-    worker_in: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    shard: Annotated[
+        int, typer.Option(min=0, envvar="JOB_COMPLETION_INDEX", help="Which part of the step.")
+    ] = 0,
 ) -> None:
-    """Run one step of a plan. This is what `hilum run` starts."""
-    from hilum.steps.execution import execute
+    """Run one step of a plan. This is what `hilum run` and the controller's Jobs start."""
+    from hilum.steps.supervisor import supervise
 
-    with showing_progress():
-        execute(uri, shard, worker_in)
+    supervise(uri, shard)
 
 
 def _load(file: Path, source: str | None, changes: list[str] | None) -> "TrainingRun":

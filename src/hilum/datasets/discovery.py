@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -11,13 +11,15 @@ from tempfile import TemporaryDirectory
 from pydantic import BaseModel
 
 from hilum.datasets.manifest import Case
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, some
 from hilum.imaging.dicom import Header, read_header
 from hilum.imaging.files import data_file_name, scan_suffix
 from hilum.store import Entry, Store
+from hilum.telemetry import progress
 
 HEADER_BYTES = 1 << 20
 PARALLEL_READS = 8
+FILES_PER_REPORT = 1000
 # LUNA16's lung masks have the names of its scans, and macOS adds a folder to archives.
 FOREIGN_FOLDERS = {"seg-lungs-luna16", "__macosx"}
 
@@ -47,8 +49,13 @@ def survey(
         header = read_header(entry.key, source.read(entry.key, HEADER_BYTES))
         return FileFacts(stamp=entry.stamp, header=header)
 
+    files = {}
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
-        return dict(zip((entry.key for entry in entries), pool.map(look, entries), strict=True))
+        for entry, facts in zip(entries, pool.map(look, entries), strict=True):
+            files[entry.key] = facts
+            if len(files) % FILES_PER_REPORT == 0 or len(files) == len(entries):
+                progress("reading headers", len(files), len(entries))
+    return files
 
 
 def find_scans(source: Store, files: dict[str, FileFacts]) -> list[Case]:
@@ -73,6 +80,14 @@ def find_scans(source: Store, files: dict[str, FileFacts]) -> list[Case]:
         if (first := distinct.setdefault(case.id, case)) is not case:
             first.refusal = f"{case.files[0]} has the same id; remove or rename one of them"
     return sorted(distinct.values(), key=lambda case: case.id)
+
+
+def other_files(cases: Iterable[Case], keys: Set[str]) -> str | None:
+    """A sentence on the files that are passed over."""
+    others = sorted(keys - {key for case in cases for key in case.files})
+    return (
+        f"{len(others)} other files are not part of any scan: {some(others)}." if others else None
+    )
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """Tables of nodules, excluded findings, marks and scans, with LUNA16's column names."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from hilum.datasets.tables import Table, read_table, write_table
+from hilum.errors import RefusalError
 from hilum.imaging.geometry import Floats, Marks, Spheres
 
 POINT_COLUMNS = ["seriesuid", "coordX", "coordY", "coordZ"]
+PATIENT_COLUMNS = ["patient", "patient_id", "subject", "subject_id"]
 UNMEASURED_DIAMETER_MM = 10.0
 
 
@@ -18,7 +21,10 @@ def read_nodules(name: str, data: bytes) -> dict[str, Spheres]:
         if diameter_mm <= 0:
             cure = "Findings without a size belong in the table of excluded findings"
             raise table.refusal(row, f"a nodule cannot measure {diameter_mm:g} mm. {cure}")
-    return {scan: Spheres.from_rows(rows) for scan, rows in _by_scan(table, diameters_mm).items()}
+    by_scan = _by_scan(table, diameters_mm)
+    if twice := [s for s, rows in by_scan.items() if len(np.unique(rows, axis=0)) < len(rows)]:
+        raise RefusalError(f"{name} has one nodule of {twice[0]} on two rows. Keep one.")
+    return {scan: Spheres.from_rows(rows) for scan, rows in by_scan.items()}
 
 
 def read_excluded(name: str, data: bytes) -> dict[str, Spheres]:
@@ -48,9 +54,20 @@ def write_marks(marks: Mapping[str, Marks]) -> str:
 def read_scan_list(name: str, data: bytes) -> dict[str, str]:
     """Each listed scan's patient, or an empty string where the list names none."""
     table = read_table(name, data, ["seriesuid"], bare=True)
+    scans = table.ids("seriesuid")
+    if not scans:
+        raise RefusalError(f"{name} lists no scan.")
+    if not table.has_header:
+        # A title or a header of another name would count as a scan without false positives.
+        shapes = [(bool(re.search(r"\d", scan)), " " in scan) for scan in scans]
+        for row, shape in enumerate(shapes):
+            if shape != shapes[-1]:
+                cure = "Remove the line, or start the list with the header seriesuid"
+                raise table.refusal(row, f"'{scans[row]}' does not look like the last id. {cure}")
+
     patients: dict[str, str] = {}
-    listed = zip(table.ids("seriesuid"), table.texts("patient"), strict=True)
-    for row, (scan, patient) in enumerate(listed):
+    column = next(filter(any, map(table.texts, PATIENT_COLUMNS)), [""] * len(scans))
+    for row, (scan, patient) in enumerate(zip(scans, column, strict=True)):
         if patients.setdefault(scan, patient) != patient:
             raise table.refusal(row, f"{scan} is listed again, with another patient. Keep one row")
     return patients

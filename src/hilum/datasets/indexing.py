@@ -1,14 +1,16 @@
 """Joining a source's scans with its tables. Nothing that either of them names is dropped."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from hilum.datasets.discovery import FileFacts, find_scans, survey, visible_entries
+from hilum.datasets.discovery import FileFacts, find_scans, other_files, survey, visible_entries
 from hilum.datasets.findings import read_excluded, read_nodules, read_scan_list
 from hilum.datasets.manifest import Case, Manifest
 from hilum.errors import RefusalError, some
+from hilum.imaging.files import scan_suffix
 from hilum.spec.data import Data
 from hilum.store import Entry, Store
 from hilum.telemetry import progress
@@ -39,28 +41,39 @@ def index_source(
         "scanList", spec.scan_list, ["seriesuids.csv", "scans.csv"], read_scan_list
     )
 
-    notes = [f"Labels come from {', '.join(tables.used)}."]
-    in_scans = {key for case in cases.values() for key in case.files}
-    if others := [key for key in files if key not in in_scans and key not in tables.used]:
-        notes.append(f"{len(others)} other files are not part of any scan: {some(others)}.")
-    _refuse_strays(list(cases.values()), listed)
-    missing = sorted({*listed, *nodules} - set(cases))
-    if spec.subsets:
-        cases = _only_subsets(cases, spec.subsets)
-        notes.append(
-            f"Only subsets {spec.subsets} are used; {len(missing)} listed scans have no file."
+    if excluded and not excluded.keys() & {*cases, *listed, *nodules}:
+        raise RefusalError(
+            f"No excluded finding in {source.uri} is of a known scan. Check the ids."
         )
-    else:
-        cause = "a table names it, but the source has no such scan; add the scan or mend its id"
-        cases |= {scan: Case(id=scan, patient=scan, refusal=cause) for scan in missing}
+
+    notes = [f"Labels come from {', '.join(tables.used)}."]
+    if others := other_files(cases.values(), files.keys() - tables.used):
+        notes.append(others)
+    _refuse_strays(list(cases.values()), listed)
+    missing = {*listed, *nodules} - cases.keys()
+    if spec.subsets:
+        # They are taken to be of other subsets, unless the list lacks them or a file has the name.
+        present = {scan.lower() for scan in cases}
+        missing = {s for s in missing if (listed and s not in listed) or _bare_id(s) in present}
+        cases = _only_subsets(cases, spec.subsets)
+        counts = Counter(case.subset for case in cases.values())
+        used = ", ".join(f"subset{subset} ({counts[subset]} scans)" for subset in spec.subsets)
+        notes.append(f"Only these are used, and scans missing from them cannot be noticed: {used}.")
+    cause = "a table names it, but the source has no such scan; add the scan or mend its id"
+    cases |= {scan: Case(id=scan, patient=scan, refusal=cause) for scan in missing}
 
     for done, case in enumerate(cases.values(), 1):
         case.patient = listed.get(case.id) or case.patient
+        case.is_named = any(case.id in table for table in (listed, nodules, excluded))
         # Sorted, so that the order of a table's rows changes no step's key.
         case.nodules = sorted(nodules[case.id].rows().tolist()) if case.id in nodules else []
         case.excluded = sorted(excluded[case.id].rows().tolist()) if case.id in excluded else []
         _fingerprint(source, case, files)
         progress("fingerprinting", done, len(cases))
+    patients = len({case.patient for case in cases.values()})
+    notes.append(
+        f"As far as headers and tables tell, the {len(cases)} scans are of {patients} patients."
+    )
     return Manifest(source=source.uri, cases=dict(sorted(cases.items())), notes=notes), files
 
 
@@ -104,6 +117,10 @@ def _refuse_strays(cases: list[Case], listed: dict[str, str]) -> None:
             case.refusal = "it is in no subsetN folder, as the others are; move it into one"
 
 
+def _bare_id(scan: str) -> str:
+    return scan.lower().removesuffix(scan_suffix(scan) or "")
+
+
 def _only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]:
     if absent := set(subsets) - {case.subset for case in cases.values()}:
         raise RefusalError(f"data.subsets names subset{min(absent)}, which the source lacks.")
@@ -111,7 +128,7 @@ def _only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]
 
 
 def _fingerprint(source: Store, case: Case, files: dict[str, FileFacts]) -> None:
-    prints = []
+    prints = [scan_suffix(key) or "" for key in case.files[:1]]  # it decides how a file is read
     for key in case.files:
         facts = files.get(key) or FileFacts(stamp=source.entry(key).stamp)
         facts.fingerprint = facts.fingerprint or source.fingerprint(Entry(key, facts.stamp))

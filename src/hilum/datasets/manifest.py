@@ -14,6 +14,7 @@ class Case(BaseModel):
     fingerprint: str = ""
     nodules: list[list[float]] = []  # x, y, z and diameter
     excluded: list[list[float]] = []
+    is_named: bool = False  # by any table
     refusal: str | None = None
 
     @property

@@ -42,7 +42,9 @@ def _test_rules(spec: Split, subsets: list[int]) -> dict[str, Rule]:
                 or is_unplaced(case)
             )
         }
-    if not spec.folds and (len(subsets) < 2 or spec.names_validation):
+    if len(subsets) > 1 and spec.names_validation:
+        raise RefusalError("split names a validation set, so it must name testSubsets too.")
+    if len(subsets) < 2 and not spec.folds:
         return {
             "holdout": lambda case: (
                 not _is_named_validation(case, spec) and _draw(spec, "test", case) < spec.test_share

@@ -14,12 +14,15 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 20
 FORMULA_STARTS = ("=", "+", "-", "@")
 
+Row = tuple[int, list[str]]  # a line number and the cells
+
 
 @dataclass(frozen=True)
 class Table:
     name: str
     columns: dict[str, int]
-    rows: list[tuple[int, list[str]]]  # each with its line number
+    rows: list[Row]
+    has_header: bool
 
     def texts(self, column: str) -> list[str]:
         """Empty where the table has no such column."""
@@ -63,23 +66,26 @@ def read_table(name: str, data: bytes, required: Sequence[str], *, bare: bool = 
     wanted = [_plain(column) for column in required]
 
     for delimiter in DELIMITERS:
-        lines = _lines(name, text, delimiter)
-        for line, cells in lines:
-            header = [_plain(cell) for cell in cells]
+        for number, line in enumerate(text.splitlines()[:HEADER_WITHIN_LINES], 1):
+            header = [
+                _plain(cell) for cell in next(csv.reader([line[:10_000]], delimiter=delimiter))
+            ]
             if set(wanted) <= set(header):
-                return _table(name, header, wanted, lines)
-            if line >= HEADER_WITHIN_LINES:
-                break
+                rows = _rows(name, header, _lines(name, text, delimiter, after=number))
+                return Table(name, _columns(name, header, wanted), rows, has_header=True)
     if bare or not text.strip():
-        return _table(name, wanted, wanted, _lines(name, text, ","))
+        rows = _rows(name, wanted, _lines(name, text, ",", after=0))
+        return Table(name, _columns(name, wanted, wanted), rows, has_header=False)
     raise RefusalError(f"{name} has no header line with the columns {', '.join(required)}.")
 
 
-def _table(
-    name: str, header: list[str], wanted: list[str], lines: Iterable[tuple[int, list[str]]]
-) -> Table:
+def _columns(name: str, header: list[str], wanted: list[str]) -> dict[str, int]:
     if repeated := [column for column in wanted if header.count(column) > 1]:
         raise RefusalError(f"{name} has two columns named {repeated[0]}. Keep one.")
+    return {column: index for index, column in enumerate(header)}
+
+
+def _rows(name: str, header: list[str], lines: Iterable[Row]) -> list[Row]:
     rows = []
     for line, cells in lines:
         if "".join(cells[len(header) :]).strip():
@@ -90,17 +96,20 @@ def _table(
         is_repeated_header = _plain(cells[0]) == header[0] and [*map(_plain, cells)] == header
         if not is_repeated_header:  # as in files that were joined
             rows.append((line, cells + [""] * (len(header) - len(cells))))
-    return Table(name, {column: index for index, column in enumerate(header)}, rows)
+    return rows
 
 
-def _lines(name: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _lines(name: str, text: str, delimiter: str, after: int) -> Iterator[Row]:
+    below = text.splitlines(keepends=True)[after:]
+    reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = after
     try:
         for cells in reader:
+            line = after + reader.line_num
             if "".join(cells).strip():
-                yield reader.line_num, cells
+                yield line, cells
     except csv.Error as error:
-        raise RefusalError(f"{name}, line {reader.line_num}: {error}. Check its quotes.") from None
+        raise RefusalError(f"{name}, line {line + 1}: {error}. Check its quotes.") from None
 
 
 def _number(text: str) -> float:

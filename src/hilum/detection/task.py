@@ -31,13 +31,14 @@ class DetectionTask:
         *,
         seed: int,
         tile_megavoxels: float,
+        anchors_mm: list[float] | None = None,  # those of the weights to start from
     ) -> None:
         self._sampling, self._tile_megavoxels = sampling, tile_megavoxels
         self._training, self._validation = training_scans, validation_scans
         self._seed = seed + detector.seed
 
         sizes_mm = np.concatenate([scan.findings.nodules.diameters_mm for scan in training_scans])
-        self.anchors_mm = anchor_diameters_mm(detector.anchors, sizes_mm)
+        self.anchors_mm = anchors_mm or anchor_diameters_mm(detector.anchors, sizes_mm)
         spacing_mm = training_scans[0].open().grid.spacing_mm.tolist()
         torch.manual_seed(self._seed)
         self.network = RFCN(detector, spacing_mm, self.anchors_mm)

@@ -18,19 +18,18 @@ class Tile(NamedTuple):
 
 
 def tiles(shape: Indices, stride: int, reach_voxels: int, most_voxels: float) -> Iterator[Tile]:
-    """Few tiles of at most `most_voxels`, each with all the context that its core can see.
+    """Tiles of at most `most_voxels`, each with all the context that its core can see.
 
-    A core is never made narrower than that context, so a very small limit is exceeded.
+    That context is computed twice, so the cut with the fewest voxels in all is chosen. A core
+    is never much narrower than its context, so a very small limit is exceeded.
     """
     halo = -(-reach_voxels // stride) * stride
     cells = shape // stride
-    counts = np.ones(3, dtype=np.int64)
-    while True:
-        cores = -(-cells // counts) * stride
-        sides = np.minimum(cores + halo * np.minimum(counts - 1, 2), shape)
-        if sides.prod() <= most_voxels or cores.max() <= halo:
-            break
-        counts[cores.argmax()] += 1
+    cuts = np.argwhere(np.ones(-(-shape // halo))) + 1
+    cores = -(-cells // cuts) * stride
+    largest = np.minimum(cores + halo * np.minimum(cuts - 1, 2), shape).prod(axis=1)
+    work = (shape + 2 * halo * (cuts - 1)).prod(axis=1)
+    counts = cuts[np.lexsort([work, np.maximum(largest, most_voxels)])[0]]
 
     for position in np.ndindex(*counts):
         start, stop = (cells * (np.array(position) + end) // counts * stride for end in (0, 1))

@@ -1,6 +1,7 @@
 """DICOM series. The grid is built from each slice's own position, never from the file order."""
 
 import io
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from hilum.imaging.prepared import AIR_HU
 
 POSITION_TOLERANCE_MM = 0.05
 LARGEST_GAP_MM = 10.5
+BARE_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without the preamble starts
 PIXELS = NDArray[np.float32]
 
 
@@ -34,7 +36,10 @@ class Header(BaseModel):
 
 def read_header(name: str, first_bytes: bytes) -> Header | None:
     """None for a file that is no DICOM at all."""
-    if first_bytes[128:132] != b"DICM" and not name.lower().endswith(".dcm"):
+    has_magic = first_bytes[128:132] == b"DICM" or first_bytes[:2] in BARE_FIRST_GROUPS
+    # A failed copy of a slice named like IM0012 may be empty.
+    has_name = re.search(r"\.dcm$|(^|/)[A-Z_-]*[0-9.]+$", name, re.IGNORECASE)
+    if not has_magic and not has_name:
         return None
     try:
         tags = _read_tags(io.BytesIO(first_bytes))

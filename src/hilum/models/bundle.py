@@ -1,5 +1,6 @@
 """A model is one safetensors file: its members' weights, and a card with all else that it needs."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +24,13 @@ class Member(BaseModel):
     anchors_mm: list[float]
     learning_rate: float
     validation_cpm: float
+    fold: str
     trained_as: str  # the key of the step
+    seen_patients: list[str]  # in training or validation, its own or that of its warm start
+    seen_scans: list[str]
+
+    def has_seen(self, scan: str, patient: str) -> bool:
+        return scan in self.seen_scans or patient in self.seen_patients
 
 
 class Score(BaseModel):
@@ -39,13 +46,8 @@ class Card(BaseModel):
     task: Literal["detection"] = "detection"
     preprocessing: Preprocessing
     members: list[Member]
-    seen_patients: list[str]  # in training or validation
-    seen_scans: list[str]
     score: Score | None = None
     provenance: dict[str, str]
-
-    def has_seen(self, scan: str, patient: str) -> bool:
-        return scan in self.seen_scans or patient in self.seen_patients
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,14 @@ class Bundle:
     def save(self, path: Path) -> None:
         tensors = {f"{n}/{name}": w[name] for n, w in enumerate(self.weights) for name in w}
         save_file(tensors, path, metadata={"hilum": self.card.model_dump_json()})
+
+    def digest(self) -> str:
+        """Of the members and their weights."""
+        content = hashlib.sha256(self.card.model_dump_json(include={"members"}).encode())
+        for weights in self.weights:
+            for name in sorted(weights):
+                content.update(weights[name].tobytes())
+        return content.hexdigest()
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -80,8 +90,6 @@ class Bundle:
         card = Card(
             preprocessing=cards[0].preprocessing,
             members=[member for card in cards for member in card.members],
-            seen_patients=sorted({patient for card in cards for patient in card.seen_patients}),
-            seen_scans=sorted({scan for card in cards for scan in card.seen_scans}),
             score=score,
             provenance=provenance,
         )

@@ -1,11 +1,18 @@
 """The steps of a detection run."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from hilum.pipeline.step import VERSIONS, Step, step_key
-from hilum.pipeline.summaries import FoldOutline, IndexSummary
 from hilum.spec.detection import Detector
-from hilum.spec.run import RunSpec, TrainingRun
+from hilum.spec.run import RunSpec
+
+
+class FoldOutline(NamedTuple):
+    name: str
+    fitting_digest: str  # of the training and validation scans and their labels
+    test_digest: str
+    start_digests: dict[str, str]  # of each warm-started model's first weights
 
 
 def train_name(model: str, fold: str, rate: float) -> str:
@@ -16,21 +23,22 @@ def detect_name(model: str, fold: str) -> str:
     return f"detect-{model}-{fold}"
 
 
-def detection_steps(run: TrainingRun, index: Step, outline: IndexSummary) -> list[Step]:
+def detection_steps(
+    spec: RunSpec, index: Step, data_digest: str, folds: list[FoldOutline]
+) -> list[Step]:
     """Everything after `index`, each step after those that it needs."""
-    spec = run.spec
     preprocess = Step(
         name="preprocess",
         kind="preprocess",
-        key=step_key("preprocess", _preparation(spec), outline.digest),
+        key=step_key("preprocess", _preparation(spec), data_digest),
         needs=_keys(index),
         image="preprocess",
-        shards=min(spec.resources.preprocess_shards, outline.scans),
+        runs_as="shards",
     )
     data = _keys(index, preprocess)
     per_fold = [
         step
-        for fold in outline.folds
+        for fold in folds
         for model in spec.detection.models
         for step in _train_and_detect(spec, model, fold, data)
     ]
@@ -42,12 +50,10 @@ def detection_steps(run: TrainingRun, index: Step, outline: IndexSummary) -> lis
         needs=data | _keys(*members),
         image="ensemble",
     )
-    # The report quotes the run's name and settings.
-    quoted = run.metadata.name, spec.model_dump(mode="json", exclude={"resources"})
     evaluate = Step(
         name="evaluate",
         kind="evaluate",
-        key=step_key("evaluate", _keys(preprocess, *per_fold, ensemble), quoted),
+        key=step_key("evaluate", _keys(preprocess, *per_fold, ensemble), spec.recipe()),
         needs=data | _keys(*per_fold, ensemble),
         image="evaluate",
     )
@@ -57,11 +63,11 @@ def detection_steps(run: TrainingRun, index: Step, outline: IndexSummary) -> lis
 def _train_and_detect(
     spec: RunSpec, model: Detector, fold: FoldOutline, data: dict[str, str]
 ) -> Iterator[Step]:
-    on_gpu = spec.resources.device == "gpu"
     recipe = (
         _preparation(spec),
         spec.detection.sampling,
-        model.model_dump(exclude={"name"}),
+        model.model_dump(exclude={"name", "start_from"}),
+        fold.start_digests.get(model.name),
         spec.training.model_dump(exclude={"learning_rates"}),
     )
     sweep = [
@@ -72,8 +78,7 @@ def _train_and_detect(
             needs=data,
             arguments={"model": model.name, "fold": fold.name, "rate": rate},
             image="train",
-            gpus=spec.resources.processes if on_gpu else 0,
-            processes=spec.resources.processes,
+            runs_as="torchrun",
         )
         for rate in spec.training.learning_rates
     ]
@@ -85,7 +90,7 @@ def _train_and_detect(
         needs=data | _keys(*sweep),
         arguments={"model": model.name, "fold": fold.name},
         image="ensemble",
-        gpus=int(on_gpu),
+        runs_as="inference",
     )
 
 

@@ -1,28 +1,32 @@
 """The local runner: it works through a plan, one step at a time."""
 
+import secrets
 import signal
 import time
+from datetime import UTC, datetime
 from functools import cache
 
 from hilum.errors import HilumError, RefusalError, StoppedError
 from hilum.pipeline.planner import Plan, make_plan
 from hilum.pipeline.processes import StepProcesses, count_gpus
 from hilum.pipeline.results import Results
-from hilum.pipeline.runs import RunFolder, RunStatus, StepStatus
+from hilum.pipeline.runs import RunFolder, run_id
+from hilum.pipeline.status import RunStatus, StepStatus
 from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import EvaluateSummary
 from hilum.spec.run import TrainingRun
 from hilum.store import Store
-from hilum.telemetry import log, relay
+from hilum.telemetry import log, progress_in, relay
 
 HEARTBEAT_S = 10
 
 
 class LocalRunner:
     def __init__(self, run: TrainingRun, store: Store) -> None:
-        self._run, self._store = run, store
-        self._results = Results(store)
-        self._folder = RunFolder.create(store, run)
+        now = datetime.now(UTC)
+        self._run, self._results = run, Results(store)
+        unique = f"{now.microsecond // 1000:03d}{secrets.token_hex(3)}"
+        self._folder = RunFolder(store, run.metadata.name, run_id(now, unique))
         self._status = RunStatus(name=self._folder.name, id=self._folder.id)
         self._gpus = cache(count_gpus)
         self._signalled = False
@@ -31,30 +35,26 @@ class LocalRunner:
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
                 signal.signal(stop, lambda *_: setattr(self, "_signalled", True))
+        self._folder.save_run(self._run)
         try:
             while (plan := self._plan()).ready:
                 self._refuse_without_gpus(plan)
                 self._execute(plan.ready[0])
             if plan.refusal:
                 raise RefusalError(plan.refusal)
-            self._complete(plan.steps[-1])
-        except Exception as error:
-            self._status.phase = "Stopped" if isinstance(error, StoppedError) else "Failed"
-            self._status.reason = str(error)
+            summary = EvaluateSummary.model_validate(self._results[plan.steps[-1].key].summary)
+            self._status.complete(summary, self._folder.store.uri)
+        except HilumError as error:
+            self._status.phase = "Stopped" if error.reason == StoppedError.reason else "Failed"
+            self._status.reason, self._status.message = error.reason, str(error)
             raise
         finally:
-            self._folder.save_status(self._status)
+            self._save_status()
         return self._status
 
     def _plan(self) -> Plan:
         plan = make_plan(self._run, self._folder.id, self._results.summary)
-        known = {step.name: step for step in self._status.steps}
-        self._status.steps = [
-            known.get(s.name) or StepStatus(name=s.name, key=s.key) for s in plan.steps
-        ]
-        for step in self._status.steps:
-            if step.state == "Pending" and step.key in plan.done:
-                step.state, step.cached = "Done", True
+        self._status.follow(plan, datetime.now(UTC))
         return plan
 
     def _refuse_without_gpus(self, plan: Plan) -> None:
@@ -68,29 +68,29 @@ class LocalRunner:
 
     def _execute(self, step: Step) -> None:
         status = next(known for known in self._status.steps if known.name == step.name)
-        status.state = "Running"
-        started = time.monotonic()
-        exit_status = self._watch(step, status)
-        status.seconds, status.progress = round(time.monotonic() - started, 1), None
+        status.state, status.started = "Running", datetime.now(UTC)
+        last_words = self._watch(step, status)
+        self._plan()
 
-        finished = self._results.find(step.key) is not None
-        status.state = "Done" if finished else "Stopped" if self._signalled else "Failed"
         if self._signalled:
-            raise StoppedError(
-                f"Stopped during {step.name}. The same command continues from there."
-            )
-        if not finished:
-            error = self._folder.failure(step) or HilumError(_how_it_ended(exit_status))
-            hint = f" See `hilum logs {self._folder.name}`." if type(error) is HilumError else ""
-            raise type(error)(f"{step.name}: {error}{hint}")
+            status.become("Done" if status.finished else "Pending")
+            message = f"Stopped during {step.name}. The same command continues from there."
+            raise HilumError(message, StoppedError.reason)
+        if not status.finished:
+            error = self._folder.failure(step) or HilumError(last_words or "It left no result.")
+            status.become("Failed", error.reason, str(error))
+            hint = f" See `hilum logs {self._folder.name}`." if error.reason == "Error" else ""
+            raise type(error)(f"{step.name}: {error}{hint}", error.reason)
         log.info("step done", step=step.name, seconds=status.seconds)
 
-    def _watch(self, step: Step, status: StepStatus) -> int:
-        lines: list[str] = []
+    def _watch(self, step: Step, status: StepStatus) -> str:
+        """Returns the last line of the step's output."""
+        last_line = ""
 
         def on_line(line: str) -> None:
-            lines.append(line)
-            status.progress = relay(line, step.name) or status.progress
+            nonlocal last_line
+            last_line, status.progress = line.strip(), progress_in(line) or status.progress
+            relay(line, step.name)
 
         self._folder.save_step(step)
         processes = StepProcesses(step, self._folder.step_uri(step), on_line)
@@ -98,29 +98,16 @@ class LocalRunner:
         try:
             while not processes.wait(0.2) and not self._signalled:
                 if time.monotonic() > next_beat:
-                    self._beat(step, lines)
+                    self._save_status()
                     next_beat = time.monotonic() + HEARTBEAT_S
         finally:
             processes.stop()
             processes.wait()
-        self._beat(step, lines)
-        return processes.exit_status
+        return last_line
 
-    def _beat(self, step: Step, lines: list[str]) -> None:
+    def _save_status(self) -> None:
+        self._status.heartbeat = datetime.now(UTC)
         try:
-            self._folder.save_log(step, "".join(lines))
             self._folder.save_status(self._status)
         except (HilumError, OSError) as error:  # no reason to end a training that is going well
             log.warning("status not saved", cause=str(error))
-
-    def _complete(self, last: Step) -> None:
-        summary = EvaluateSummary.model_validate(self._results[last.key].summary)
-        self._status.phase, self._status.metrics = "Complete", summary.metrics
-        self._status.model = self._store.uri_of(summary.model)
-        self._status.report = self._store.uri_of(summary.report)
-
-
-def _how_it_ended(exit_status: int) -> str:
-    if exit_status == -signal.SIGKILL:
-        return "It was killed, most likely for lack of memory."
-    return f"It ended with status {exit_status} and no result."

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hilum.pipeline.detection import detection_steps
-from hilum.pipeline.step import Step, step_key
+from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import IndexSummary, PreprocessSummary
 from hilum.spec.run import TrainingRun
 
@@ -33,7 +32,7 @@ class Plan:
 
 def index_step(run_id: str) -> Step:
     """Never shared between runs, so that each sees the source as it is now."""
-    return Step(name="index", kind="index", key=step_key("index", run_id), image="preprocess")
+    return Step(name="index", kind="index", key=f"steps/index/{run_id}", image="preprocess")
 
 
 def make_plan(run: TrainingRun, run_id: str, summaries: Summaries) -> Plan:
@@ -44,7 +43,7 @@ def make_plan(run: TrainingRun, run_id: str, summaries: Summaries) -> Plan:
     if outline.refusal:
         return Plan([index], {index.key}, outline.refusal)
 
-    preprocess, *rest = detection_steps(run, index, outline)
+    preprocess, *rest = (step.sized(run.spec.resources, outline.scans) for step in outline.steps)
     steps = [index, preprocess, *rest]
     done = {step.key for step in steps if summaries(step.key) is not None}
     if preprocess.key in done and not run.spec.data.allow_refused:

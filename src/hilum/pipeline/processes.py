@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from hilum.pipeline.step import Step
-from hilum.settings import usable_cores
+from hilum.settings import thread_limits, usable_cores
 
 # -P keeps a user's own torch.py or hilum/ in the working folder from being imported.
 PYTHON = [sys.executable, "-P"]
@@ -22,12 +22,9 @@ class StepProcesses:
         self._started: list[subprocess.Popen[str]] = []
         self._lock = threading.Lock()
         self._stopping = False
-        self.exit_status = 0  # of the first process that failed
 
         at_once = min(step.shards, usable_cores())
-        threads = str(max(usable_cores() // (step.processes or at_once), 1))
-        limits = {"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads}
-        self._environment = limits | dict(os.environ) | {"HILUM_LOG_FORMAT": "json"}
+        self._environment = thread_limits(at_once * step.processes) | dict(os.environ)
         pool = ThreadPoolExecutor(at_once)
         self._shards: list[Future[None]] = [pool.submit(self._run, n) for n in range(step.shards)]
         pool.shutdown(wait=False)
@@ -65,7 +62,6 @@ class StepProcesses:
             for line in process.stdout or ():
                 self._on_line(line)
         if process.returncode:
-            self.exit_status = self.exit_status or process.returncode
             self.stop()
 
 

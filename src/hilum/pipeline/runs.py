@@ -1,126 +1,145 @@
 """A run's own folder in the store: its spec, status, failures and logs."""
 
-import secrets
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Self
 
 from pydantic import BaseModel
 
-from hilum.errors import HilumError, RefusalError, StoppedError, some
+from hilum.errors import HilumError, RefusalError, some
+from hilum.pipeline.results import Results
+from hilum.pipeline.status import RunStatus
 from hilum.pipeline.step import Step
+from hilum.pipeline.summaries import EvaluateSummary
 from hilum.spec.run import TrainingRun
 from hilum.store import Store, open_store
 
-# A runner saves its status far more often than this.
+# A local runner saves its status far more often than this.
 LOST_AFTER = timedelta(minutes=2)
-ERRORS = {error.__name__: error for error in (HilumError, RefusalError, StoppedError)}
-
-
-class StepStatus(BaseModel):
-    name: str
-    key: str
-    state: Literal["Pending", "Running", "Done", "Failed", "Stopped"] = "Pending"
-    cached: bool = False
-    seconds: float | None = None
-    progress: str | None = None
-
-
-class RunStatus(BaseModel):
-    format_version: Literal[1] = 1
-    name: str
-    id: str
-    phase: Literal["Running", "Complete", "Failed", "Stopped", "Lost"] = "Running"
-    reason: str | None = None
-    model: str | None = None
-    report: str | None = None
-    metrics: dict[str, Any] | None = None
-    steps: list[StepStatus] = []
-    updated: datetime | None = None
+OUT_OF_MEMORY = HilumError(
+    "It was killed, most likely for lack of memory. Raise the step's memoryGib below "
+    "resources.steps, raise resources.gradientAccumulation or lower resources.tileMegavoxels.",
+    "OutOfMemory",
+)
 
 
 class Failure(BaseModel):
-    error: str
+    reason: str
     message: str
+
+
+def run_id(started: datetime, unique: str) -> str:
+    """Ids sort by time."""
+    return f"{started:%Y%m%d-%H%M%S}-{unique}"
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Each start of a name is a run of its own. Ids sort by time."""
+    """Each start of a name is a run of its own."""
 
     store: Store
     name: str
     id: str
 
     @classmethod
-    def create(cls, store: Store, run: TrainingRun) -> Self:
-        run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + secrets.token_hex(2)
-        folder = cls(store, run.metadata.name, run_id)
-        store.write(folder.key("spec.json"), run.model_dump_json(indent=1).encode())
-        folder.save_status(RunStatus(name=folder.name, id=run_id))
-        return folder
+    def all(cls, store: Store, wanted: str) -> list[Self]:
+        """The runs NAME or the run NAME/ID, newest first. There is at least one."""
+
+        def below(folder: str) -> list[list[str]]:
+            keys = (entry.key.split("/") for entry in store.entries(folder))
+            return sorted((p[1:3] for p in keys if p[3:] == ["status.json"]), reverse=True)
+
+        if re.fullmatch(r"[-\w]+(/[-\w]+)?", wanted) and (runs := below(f"runs/{wanted}")):
+            return [cls(store, *run) for run in runs]
+        names = some(sorted({name for name, _ in below("runs")}), limit=10)
+        cure = f"It has: {names}." if names else "It has none; check --store or HILUM_STORE."
+        raise RefusalError(f"{store.uri} has no run '{wanted}'. {cure}")
 
     @classmethod
     def find(cls, store: Store, wanted: str) -> Self:
-        """`wanted` is NAME for the latest run of that name, or NAME/ID."""
-        keys = (entry.key.split("/") for entry in store.entries("runs"))
-        runs = sorted((parts[1], parts[2]) for parts in keys if parts[3:] == ["status.json"])
-        if matches := [run for run in runs if wanted in (run[0], "/".join(run))]:
-            return cls(store, *matches[-1])
-        names = some(sorted({name for name, _ in runs}), limit=10)
-        cure = f"It has: {names}." if runs else "It has none; check --store or HILUM_STORE."
-        raise RefusalError(f"{store.uri} has no run '{wanted}'. {cure}")
+        return cls.all(store, wanted)[0]
 
     @classmethod
     def of_step(cls, uri: str) -> tuple[Self, Step]:
         """The inverse of `step_uri`."""
         match uri.rsplit("/", 5):
-            case [store_uri, "runs", name, run_id, "steps", file]:
-                folder = cls(open_store(store_uri), name, run_id)
-                return folder, Step.model_validate_json(
-                    folder.store.read(folder.key(f"steps/{file}"))
-                )
+            case [store_uri, "runs", name, identity, "steps", file]:
+                folder = cls(open_store(store_uri), name, identity)
+                return folder, Step.model_validate_json(folder._read(f"steps/{file}"))
         raise RefusalError(f"{uri} is not a step: STORE/runs/NAME/ID/steps/STEP.json.")
 
-    def key(self, name: str) -> str:
-        return f"runs/{self.name}/{self.id}/{name}"
+    def save_run(self, run: TrainingRun) -> None:
+        # Only what the user set: a newer controller's defaults would mean nothing to older pods.
+        self._write("spec.json", run.model_dump_json(indent=1, exclude_unset=True))
 
     def run(self) -> TrainingRun:
-        return TrainingRun.model_validate_json(self.store.read(self.key("spec.json")))
+        return TrainingRun.model_validate_json(self._read("spec.json"))
 
     def save_step(self, step: Step) -> None:
-        self.store.write(self.key(f"steps/{step.name}.json"), step.model_dump_json().encode())
+        self._write(f"steps/{step.name}.json", step.model_dump_json())
 
     def step_uri(self, step: Step) -> str:
         """What to give to `hilum step`, once the step is saved."""
-        return self.store.uri_of(self.key(f"steps/{step.name}.json"))
+        return self.store.uri_of(self._key(f"steps/{step.name}.json"))
 
     def save_status(self, status: RunStatus) -> None:
-        status.updated = datetime.now(UTC)
-        self.store.write(self.key("status.json"), status.model_dump_json(indent=1).encode())
+        self._write("status.json", status.model_dump_json(indent=1))
 
     def status(self) -> RunStatus:
-        status = RunStatus.model_validate_json(self.store.read(self.key("status.json")))
-        silent = status.updated and datetime.now(UTC) - status.updated > LOST_AFTER
+        status = RunStatus.model_validate_json(self._read("status.json"))
+        silent = status.heartbeat and datetime.now(UTC) - status.heartbeat > LOST_AFTER
         if status.phase == "Running" and silent:
-            status.phase, status.reason = "Lost", "Its runner is gone. Run it again to continue."
+            status.phase, status.reason = "Lost", "RunnerGone"
+            status.message = "The same `hilum run` continues it."
         return status
 
+    def outcome(self) -> EvaluateSummary:
+        """Its keys hold wherever the store has been moved to, unlike the URIs in the status."""
+        status = self.status()
+        if status.phase != "Complete":
+            raise RefusalError(
+                f"The run {self.name}/{self.id} is {status.phase}, so it has no model or report. "
+                "Name an earlier one as NAME/ID, or see `hilum status`."
+            )
+        return EvaluateSummary.model_validate(Results(self.store)[status.steps[-1].key].summary)
+
     def record_failure(self, step: Step, error: HilumError) -> None:
-        """Only the first is kept: when one process fails, the others fail because of it."""
-        failure = Failure(error=type(error).__name__, message=str(error))
-        self.store.create(
-            self.key(f"failures/{step.name}.json"), failure.model_dump_json().encode()
-        )
+        """Only an attempt's first is kept: after one process, the others fail because of it."""
+        failure = Failure(reason=error.reason, message=str(error))
+        self.store.create(self._failure_key(step), failure.model_dump_json().encode())
 
     def failure(self, step: Step) -> HilumError | None:
-        if stored := self.store.read_if_present(self.key(f"failures/{step.name}.json")):
+        if stored := self.store.read_if_present(self._failure_key(step)):
             failure = Failure.model_validate_json(stored)
-            return ERRORS[failure.error](failure.message)
+            kind = RefusalError if failure.reason == RefusalError.reason else HilumError
+            return kind(failure.message, failure.reason)
         return None
 
-    def save_log(self, step: Step, text: str) -> None:
-        self.store.write(self.key(f"logs/{step.name}.log"), text.encode())
+    def save_progress(self, step_name: str, words: str) -> None:
+        self._write(f"progress/{step_name}.txt", words)
+
+    def progress(self, step_name: str) -> str | None:
+        stored = self.store.read_if_present(self._key(f"progress/{step_name}.txt"))
+        return stored.decode() if stored else None
+
+    def save_log(self, step_name: str, writer: str, text: str) -> None:
+        self._write(f"logs/{step_name}/{writer}.log", text)
 
     def log(self, step_name: str) -> str:
-        return (self.store.read_if_present(self.key(f"logs/{step_name}.log")) or b"").decode()
+        """Of all shards and attempts, in the order in which they began."""
+        entries = self.store.entries(self._key(f"logs/{step_name}"))
+        texts = [self.store.read(entry.key).decode() for entry in entries]
+        return "".join(sorted(texts, key=lambda text: re.findall(r'"timestamp": "[^"]*', text)[:1]))
+
+    def _failure_key(self, step: Step) -> str:
+        return self._key(f"failures/{step.name}/{step.attempt}.json")
+
+    def _key(self, name: str) -> str:
+        return f"runs/{self.name}/{self.id}/{name}"
+
+    def _read(self, name: str) -> bytes:
+        return self.store.read(self._key(name))
+
+    def _write(self, name: str, text: str) -> None:
+        self.store.write(self._key(name), text.encode())

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
+
+from hilum.spec.resources import Resources
 
 Kind = Literal["index", "preprocess", "prepare", "train", "detect", "ensemble", "evaluate"]
 
@@ -39,6 +41,25 @@ class Step(BaseModel):
     needs: dict[str, str] = {}  # the key of each step that this one reads, by that step's name
     arguments: dict[str, Any] = {}
     image: Literal["preprocess", "train", "ensemble", "evaluate"]
-    gpus: int = 0
+    runs_as: Literal["process", "shards", "inference", "torchrun"] = "process"
+
+    # The rest may change from one attempt to the next.
+    attempt: int = 0
     shards: int = 1  # independent parts; the last to end publishes the result
-    processes: int | None = None  # under torchrun, if set
+    nodes: int = 1
+    processes: int = 1  # on each node
+    gpus: int = 0  # on each node
+
+    def sized(self, resources: Resources, scans: int) -> Self:
+        on_gpu = resources.device == "gpu"
+        sizes = {
+            "process": {},
+            "shards": {"shards": min(resources.preprocess_shards, scans)},
+            "inference": {"gpus": int(on_gpu)},
+            "torchrun": {
+                "nodes": resources.nodes,
+                "processes": resources.processes,
+                "gpus": resources.processes * on_gpu,
+            },
+        }
+        return self.model_copy(update=sizes[self.runs_as])

@@ -4,17 +4,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-
-class FoldOutline(BaseModel):
-    name: str
-    fitting_digest: str  # of the training and validation scans and their labels
-    test_digest: str
+from hilum.pipeline.step import Step
 
 
 class IndexSummary(BaseModel):
+    """It fixes the run's steps and their keys, so a newer controller cannot change them."""
+
     scans: int
-    digest: str  # of all scans and their labels
-    folds: list[FoldOutline]
+    steps: list[Step] = []
     refusal: str | None = None
 
 

@@ -37,7 +37,6 @@ class Training:
 
 @dataclass(frozen=True)
 class Evaluation:
-    name: str
     spec: RunSpec
     models: dict[str, ScoredModel]
     final: str
@@ -84,5 +83,5 @@ def render(run: Evaluation, lend: ScanLender) -> str:
 
 def _as_yaml(spec: RunSpec) -> str:
     text = io.StringIO()
-    YAML().dump(spec.model_dump(exclude={"resources"}, exclude_none=True), text)
+    YAML().dump(spec.recipe(), text)
     return text.getvalue()

@@ -55,6 +55,8 @@ class Detector(Block):
     """Position-sensitive bins along each side of a region."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Added to `training.seed`, so that members of one design can differ."""
+    start_from: str | None = None
+    """A complete run's name, or a model's URI, whose weights and anchors each fold starts from."""
 
 
 class Sampling(Block):

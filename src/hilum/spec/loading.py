@@ -38,7 +38,7 @@ def load_run(path: Path, changes: Sequence[str] = (), source: str | None = None)
     try:
         return TrainingRun.model_validate(document)
     except ValidationError as error:
-        raise RefusalError(f"{path}: {'; '.join(map(_explain, error.errors()))}.") from None
+        raise RefusalError(f"{path}: {explain(error)}") from None
 
 
 def _parse(text: str | bytes, origin: str) -> list[Any]:
@@ -69,6 +69,10 @@ def _changed(document: Any, key: str, value: Any) -> Any:
     return copy(document, path if path[0] in ("spec", "metadata") else ["spec", *path])
 
 
+def explain(error: ValidationError) -> str:
+    return "; ".join(map(_explain, error.errors())) + "."
+
+
 def _explain(problem: ErrorDetails) -> str:
     place = ".".join(map(str, problem["loc"])) or "top level"
     if problem["type"] == "value_error":
@@ -76,7 +80,7 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{place} is missing"
     cure = {
-        "string_type": "; put it in quotes",
+        "string_type": "; give it a value" if problem["input"] is None else "; put it in quotes",
         "string_pattern_mismatch": "; use lower-case letters, digits and hyphens",
         "model_type": "; write {} for the defaults",
     }.get(problem["type"], "")

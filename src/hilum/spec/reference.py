@@ -39,10 +39,19 @@ def _sections(block: type[BaseModel], path: str, about: str | None) -> Iterator[
         yield f"\n## {path or 'Top level'}\n"
         yield from (f"{text}\n" for text in (about, block.__doc__) if text)
         yield from (HEADER, *rows)
+    # Blocks of one kind, such as each step's requests, share a section.
+    names: dict[type[Block], list[str]] = {}
     for key, field in fields.items():
         if inner := _block_in(field):
-            name = f"{key}[]" if get_origin(field.annotation) is list else key
-            yield from _sections(inner, f"{path}.{name}".lstrip("."), field.description)
+            names.setdefault(inner, []).append(key)
+    for inner, keys in names.items():
+        name = keys[0] if len(keys) == 1 else f"{{{', '.join(keys)}}}"
+        name += "[]" if get_origin(fields[keys[0]].annotation) is list else ""
+        described = {key: fields[key].description for key in keys if fields[key].description}
+        about = " ".join(
+            str(t) if len(keys) == 1 else f"`{key}`: {t}" for key, t in described.items()
+        )
+        yield from _sections(inner, f"{path}.{name}".lstrip("."), about)
 
 
 def _block_in(field: FieldInfo) -> type[Block] | None:

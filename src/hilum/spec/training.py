@@ -1,4 +1,4 @@
-"""How networks are trained, and on what hardware."""
+"""How networks are trained."""
 
 from typing import Annotated, Any, Literal
 
@@ -44,22 +44,3 @@ class Training(Block):
     @property
     def total_steps(self) -> int:
         return self.epochs * self.steps_per_epoch
-
-
-class Resources(Block):
-    """Nothing here is part of a step's key: changing it repeats no finished work."""
-
-    device: Literal["gpu", "cpu"] = "gpu"
-    """`gpu` gives each training process a card, and fails where there are too few."""
-    processes: int = Field(default=2, ge=1, le=64)
-    """Training processes under torchrun."""
-    gradient_accumulation: int = Field(default=1, ge=1)
-    """Passes that a process splits its share of a batch into, to need less memory."""
-    loader_workers: int = Field(default=4, ge=0)
-    """Helper processes that cut patches for each training process."""
-    preprocess_shards: int = Field(default=8, ge=1, le=1000)
-    """Parts that preprocessing is split into. `hilum run` works on one part per core."""
-    checkpoint_interval_s: float = Field(default=300, gt=0)
-    """Time between checkpoints. One is also written on SIGTERM and after each epoch."""
-    tile_megavoxels: float = Field(default=12, gt=0)
-    """Size of the pieces that a whole scan is searched in. It sets memory, not results."""

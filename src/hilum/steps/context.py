@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 
 from pydantic import BaseModel
 
-from hilum.datasets.manifest import Manifest
+from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Manifest, ScanRecord
 from hilum.pipeline.results import Result, Results
 from hilum.pipeline.runs import RunFolder
 from hilum.pipeline.step import Step
@@ -37,6 +37,10 @@ class Context:
     @cached_property
     def manifest(self) -> Manifest:
         return Manifest.model_validate_json(self.input("index", "manifest.json").read_bytes())
+
+    @cached_property
+    def records(self) -> dict[str, ScanRecord]:
+        return RECORDS.validate_json(self.input("preprocess", RECORDS_FILE).read_bytes())
 
     @cached_property
     def output(self) -> Path:

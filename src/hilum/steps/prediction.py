@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from hilum.datasets.discovery import find_scans, local_files, survey, visible_entries
+from hilum.datasets.discovery import find_scans, local_files, other_files, survey, visible_entries
 from hilum.datasets.findings import write_marks
 from hilum.datasets.manifest import Case
 from hilum.errors import RefusalError
@@ -20,9 +19,9 @@ from hilum.models.bundle import Bundle, Card
 from hilum.models.detection import find_nodules, networks_of
 from hilum.report.markups import slicer_markups
 from hilum.settings import read_settings
-from hilum.spec.training import Resources
+from hilum.spec.resources import Resources
 from hilum.store import Store, open_parent, open_store
-from hilum.telemetry import progress
+from hilum.telemetry import log, progress
 from hilum.training.devices import require_device
 
 DETECTIONS_FILE = "detections.csv"
@@ -37,14 +36,6 @@ class Prediction(BaseModel):
     marks: int = 0
     best_score: float = 0
     markups: str | None = None
-
-
-def load_bundle(store: Store, key: str) -> Bundle:
-    with TemporaryDirectory(dir=read_settings().scratch) as scratch:
-        try:
-            return Bundle.load(store.fetch([key], Path(scratch)) / key)
-        except FileNotFoundError:
-            raise RefusalError(f"There is no model at {store.uri_of(key)}.") from None
 
 
 def scans_in(inputs: Sequence[str]) -> list[tuple[Store, Case]]:
@@ -65,14 +56,17 @@ def scans_in(inputs: Sequence[str]) -> list[tuple[Store, Case]]:
 
 def _scans_at(uri: str) -> tuple[Store, list[Case]]:
     source = open_store(uri)
-    if not (entries := visible_entries(source)):
-        source, key = open_parent(uri)
-        try:
+    try:
+        if not (entries := visible_entries(source)):
+            source, key = open_parent(uri)
             entries = [source.entry(key)]
-            return source, find_scans(source, survey(source, entries, {}))
-        except (FileNotFoundError, IsADirectoryError):
-            raise RefusalError(f"{uri} does not exist or is empty.") from None
-    return source, find_scans(source, survey(source, entries, {}))
+        files = survey(source, entries, {})
+    except (FileNotFoundError, IsADirectoryError):
+        raise RefusalError(f"{uri} does not exist or is empty.") from None
+    cases = find_scans(source, files)
+    if others := other_files(cases, files.keys()):
+        log.warning("passed over", input=uri, detail=others)
+    return source, cases
 
 
 def predict_scans(
@@ -108,6 +102,6 @@ def _prepared(source: Store, case: Case, card: Card) -> tuple[PreparedScan, list
     with local_files(source, case, read_settings().scratch) as paths:
         image, notes = read_ct(paths)
     scan, more_notes = prepare(image, card.preprocessing)
-    if card.has_seen(case.id, case.patient):
+    if any(member.has_seen(case.id, case.patient) for member in card.members):
         notes.append("The model has seen this scan's id or patient in training or validation.")
     return scan, notes + more_notes

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Case
+from hilum.datasets.manifest import Case
 from hilum.imaging.prepared import PreparedScan, ScanOpener
 from hilum.pipeline.results import Files
 from hilum.steps.context import Context
@@ -19,10 +19,10 @@ PARALLEL_FETCHES = 4
 class PreparedScans:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.records = RECORDS.validate_json(context.input("preprocess", RECORDS_FILE).read_bytes())
+        self._records = context.records
 
     def accepted(self, scans: Sequence[str]) -> list[Case]:
-        return [self._context.manifest.cases[s] for s in scans if not self.records[s].refusal]
+        return [self._context.manifest.cases[s] for s in scans if not self._records[s].refusal]
 
     def stage(self, cases: Sequence[Case]) -> None:
         """Check the scans' files, bringing them into scratch space if the store is a bucket."""
@@ -46,4 +46,4 @@ class PreparedScans:
             yield PreparedScan.open(self._files(scan).fetch(self._context.store, Path(copy)))
 
     def _files(self, scan: str) -> Files:
-        return self._context.results[self.records[scan].key].files
+        return self._context.results[self._records[scan].key].files

@@ -7,44 +7,37 @@ from torch.distributed import run as launcher
 from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-from hilum.errors import HilumError, StoppedError
+from hilum.errors import StoppedError
 from hilum.steps.context import Context
+from hilum.steps.supervisor import error_for, work_arguments
 
 SHUTDOWN_S = 300
 
 
 def torchrun(context: Context) -> None:
-    """torchrun makes every failure the same, so the cause is restored from the run's folder."""
+    """torchrun gives every failure the same status, so the cause is restored here."""
     os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", str(SHUTDOWN_S))
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # all workers are on this machine
     os.environ["PYTHONSAFEPATH"] = "1"
     options = [
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        f"--log-dir={context.scratch / 'torchrun'}",
+        f"--nproc-per-node={context.step.processes}",
+        f"--log-dir={context.scratch}/torchrun",
     ]
-    worker = [
-        "-m",
-        "hilum",
-        "step",
-        context.folder.step_uri(context.step),
-        f"--worker-in={context.scratch}",
-    ]
+    if "PET_MASTER_ADDR" in os.environ:  # torchrun's own variable, set in a Job of several pods
+        options += [f"--nnodes={context.step.nodes}", f"--node-rank={context.shard}"]
+    else:
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        options += ["--standalone", "--local-addr=127.0.0.1"]
+    worker = work_arguments(
+        "worker", context.folder.step_uri(context.step), context.scratch, context.shard
+    )
     try:
-        launcher.run(
-            launcher.parse_args([*options, f"--nproc-per-node={context.step.processes}", *worker])
-        )
+        launcher.run(launcher.parse_args([*options, *worker]))
     except SignalException:
         raise StoppedError("Stopped by a signal.") from None
     except ChildFailedError as error:
-        if any(failure.exitcode == -signal.SIGKILL for failure in error.failures.values()):
-            raise HilumError(
-                "A training process was killed, most likely for lack of memory. "
-                "Raise resources.gradientAccumulation or lower resources.tileMegavoxels."
-            ) from None
-        raise context.folder.failure(context.step) or HilumError(
-            "A training process crashed."
-        ) from None
+        statuses = [failure.exitcode for failure in error.failures.values()]
+        first = error.get_first_failure()[1].exitcode
+        raise error_for(-signal.SIGKILL if -signal.SIGKILL in statuses else first) from None
 
 
 class StoredCheckpoint:

@@ -1,5 +1,6 @@
 """A store in an S3 bucket, on Amazon or any compatible server."""
 
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +24,10 @@ CURES = {
     "AccessDenied": CHECK_CREDENTIALS,
     "403": CHECK_CREDENTIALS,
 }
+
+
+class _ConflictError(HilumError):
+    pass
 
 
 class S3Store(Store):
@@ -75,14 +80,17 @@ class S3Store(Store):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
 
     def create(self, key: str, data: bytes) -> bool:
-        try:
-            with self._explained(key):
-                self._client.put_object(
-                    Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*"
-                )
-        except FileExistsError:
-            return False
-        return True
+        while True:
+            try:
+                with self._explained(key):
+                    self._client.put_object(
+                        Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*"
+                    )
+                return True
+            except FileExistsError:
+                return False
+            except _ConflictError:  # Amazon's answer until the other writer has won or lost
+                time.sleep(0.2)
 
     def upload(self, key: str, path: Path) -> None:
         with self._explained(key):
@@ -113,6 +121,8 @@ class S3Store(Store):
                 raise FileNotFoundError(f"{uri} does not exist") from None
             if code == "PreconditionFailed":
                 raise FileExistsError(uri) from None
+            if code == "ConditionalRequestConflict":
+                raise _ConflictError(f"{uri} is being written by another process.") from None
             if code in CURES:
                 raise RefusalError(f"{uri}: the server answers {code}. {CURES[code]}") from None
             raise HilumError(f"{uri}: {error}") from None

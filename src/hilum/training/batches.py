@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
-from hilum.spec.training import Resources
+from hilum.spec.resources import Resources
 from hilum.training.world import World
 
 Batch = dict[str, Tensor]

@@ -20,7 +20,6 @@ def require_device(kind: Literal["gpu", "cpu"], number: int = 0, needed: int = 1
             f"{needed} GPU(s) are asked for, and torch {torch.__version__} finds {found}. "
             "Check nvidia-smi and that this build of torch has CUDA, or ask for the CPU."
         )
-    torch.cuda.set_device(number)
     return torch.device("cuda", number)
 
 

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import Dataset
 
-from hilum.errors import StoppedError
-from hilum.spec.training import Resources, Training
+from hilum.errors import HilumError, StoppedError
+from hilum.spec.resources import Resources
+from hilum.spec.training import Training
 from hilum.telemetry import log, progress
 from hilum.training.batches import Batch, passes
 from hilum.training.checkpoints import CheckpointSink, TrainingState, copy_weights
@@ -129,7 +130,7 @@ class Trainer:
             if saving:
                 self._save()
             if stopping:
-                raise StoppedError(f"Stopped with a checkpoint at step {history.step}.")
+                raise StoppedError(f"Stopped at step {history.step}.")
 
     def _descend(self, rate: float) -> None:
         optimiser, scaler = self.state.optimiser, self.state.scaler
@@ -165,6 +166,9 @@ class Trainer:
         self._save()
 
     def _save(self) -> None:
-        if self.world.is_leader:
-            self.sink.save(self.state.to_bytes())
+        try:
+            if self.world.is_leader:
+                self.sink.save(self.state.to_bytes())
+        except (HilumError, OSError) as error:  # ending the training would lose more
+            log.warning("checkpoint not saved", cause=str(error))
         self._saved_at = time.monotonic()

@@ -79,6 +79,8 @@ def join_world(kind: Literal["gpu", "cpu"]) -> Iterator[World]:
     device = require_device(
         kind, int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
     )
+    if kind == "gpu":
+        torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if kind == "gpu" else "gloo"
     distributed.init_process_group(backend, timeout=PATIENCE)
     world = World(device)

@@ -40,5 +40,7 @@ def _best_rate(context: Context, model: str, fold: str) -> float:
         if summary.validation_score is not None:
             scores[rate] = summary.validation_score
     if not scores:
-        raise HilumError("The loss diverged at every learning rate. Lower training.learningRates.")
+        raise HilumError(
+            "The loss diverged at every learning rate. Lower training.learningRates.", "Diverged"
+        )
     return max(scores, key=lambda rate: scores[rate])

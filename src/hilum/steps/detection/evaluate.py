@@ -28,15 +28,19 @@ def evaluate(context: Context) -> None:
         outcomes = _outcomes(context, shared.load_marks(context, "ensemble", "detections.csv"))
         models[ENSEMBLE] = ScoredModel(outcomes, score(list(outcomes.values())))
 
+    # Later runs with the same recipe and data share this report.
+    origin = {
+        "first made by": f"{context.folder.name}/{context.folder.id}",
+        "source": spec.data.source,
+    }
     evaluation = Evaluation(
-        name=context.folder.name,
         spec=spec,
         models=models,
         final=ENSEMBLE if spec.detection.ensemble else spec.detection.models[0].name,
         trainings=list(_trainings(context)),
         manifest=context.manifest,
-        scans=scan_rows(context.manifest, scans.records),
-        provenance=provenance() | {"source": context.manifest.source} | context.step.needs,
+        scans=scan_rows(context.manifest, context.records),
+        provenance=provenance() | origin | context.step.needs,
     )
     metrics = _metrics(evaluation)
     (context.output / "metrics.json").write_text(json.dumps(metrics, indent=1))

@@ -44,8 +44,15 @@ def pooled_marks(context: Context, model: str, file: str) -> dict[str, Marks]:
 
 
 def tested_scans(context: Context) -> list[str]:
-    """Refused ones too: their nodules count as missed."""
-    return sorted(scan for fold in context.manifest.folds for scan in fold.test)
+    """Refused ones too, so that their nodules count as missed.
+
+    A refused file that no table names may be a mask or a stray. As a scan without false
+    positives, it could only raise the score.
+    """
+    tested = (context.manifest.cases[scan] for fold in context.manifest.folds for scan in fold.test)
+    return sorted(
+        case.id for case in tested if case.is_named or not context.records[case.id].refusal
+    )
 
 
 def with_findings(context: Context, marks: Mapping[str, Marks]) -> Iterator[tuple[Marks, Findings]]:

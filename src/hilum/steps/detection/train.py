@@ -5,9 +5,11 @@ from hilum.detection.samples import LabelledScan
 from hilum.detection.task import DetectionTask
 from hilum.errors import RefusalError
 from hilum.models.bundle import FILE_NAME, Bundle, Card, Member
+from hilum.models.detection import load_weights
 from hilum.pipeline.results import provenance
 from hilum.pipeline.summaries import TrainSummary
 from hilum.steps.context import Context
+from hilum.steps.detection.warm_start import start_file
 from hilum.steps.scans import PreparedScans
 from hilum.steps.torchrun import StoredCheckpoint, torchrun
 from hilum.training.devices import require_device
@@ -16,8 +18,7 @@ from hilum.training.world import join_world
 
 
 def train(context: Context) -> None:
-    resources = context.spec.resources
-    require_device(resources.device, needed=resources.processes)
+    require_device(context.spec.resources.device, needed=context.step.processes)
     scans = PreparedScans(context)
     training, validation = _cases(context, scans)
     scans.stage(training + validation)
@@ -31,6 +32,12 @@ def train_worker(context: Context) -> None:
     scans = PreparedScans(context)
     training, validation = _cases(context, scans)
     checkpoint = StoredCheckpoint(context)
+    start = (
+        Bundle.load(context.input("index", start_file(detector.name, arguments["fold"])))
+        if detector.start_from
+        else None
+    )
+    earlier = start.card.members if start else []
 
     with join_world(spec.resources.device) as world:
         task = DetectionTask(
@@ -40,7 +47,10 @@ def train_worker(context: Context) -> None:
             [LabelledScan(scans.opener(case), case.findings) for case in validation],
             seed=spec.training.seed,
             tile_megavoxels=spec.resources.tile_megavoxels,
+            anchors_mm=earlier[0].anchors_mm if earlier else None,
         )
+        if start:
+            load_weights(task.network, start.weights[0])
         state = Trainer(
             task, spec.training, arguments["rate"], spec.resources, world, checkpoint
         ).run()
@@ -49,22 +59,24 @@ def train_worker(context: Context) -> None:
 
     history, summary = state.history, TrainSummary(diverged=state.history.diverged)
     (context.output / "history.json").write_text(history.model_dump_json())
-    if not history.diverged:
+    if history.validation_scores:  # the epochs before a divergence are still good
         summary.best_epoch = history.best_epoch
         summary.validation_score = max(history.validation_scores)
+        seen = training + validation
         member = Member(
             detector=detector,
             anchors_mm=task.anchors_mm,
             learning_rate=arguments["rate"],
             validation_cpm=summary.validation_score,
+            fold=arguments["fold"],
             trained_as=context.step.key,
+            seen_patients=sorted(
+                {c.patient for c in seen}.union(*(m.seen_patients for m in earlier))
+            ),
+            seen_scans=sorted({c.id for c in seen}.union(*(m.seen_scans for m in earlier))),
         )
         card = Card(
-            preprocessing=spec.detection.preprocessing,
-            members=[member],
-            seen_patients=sorted({case.patient for case in training + validation}),
-            seen_scans=sorted(case.id for case in training + validation),
-            provenance=provenance(),
+            preprocessing=spec.detection.preprocessing, members=[member], provenance=provenance()
         )
         weights = {name: value.numpy() for name, value in state.best_weights.items()}
         Bundle(card, [weights]).save(context.output / FILE_NAME)

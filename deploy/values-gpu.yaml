@@ -1,0 +1,24 @@
+# Example values for a GPU cluster, with the trial MinIO of deploy/minio.yaml.
+images:
+  registry: registry.example.org
+  repository: hilum
+
+store:
+  uri: s3://hilum/store
+  endpoint: http://minio:9000
+  addressing: path
+  credentialsSecret: hilum-s3
+
+jobs:
+  gpuPlacement:
+    runtimeClassName: nvidia  # remove it if NVIDIA's is the nodes' default runtime
+
+retraining:
+  lungs:
+    # schedule: "0 2 * * 6"
+    spec:
+      data: {source: s3://datasets/lungs}
+      detection: {}
+
+test:
+  gpus: true

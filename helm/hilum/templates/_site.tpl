@@ -1,0 +1,40 @@
+{{/* What the controller puts into every Job: hilum.controller.site.Site. */}}
+{{- define "hilum.site" -}}
+{{- $jobs := .Values.jobs -}}
+images:
+  {{- range list "preprocess" "train" "ensemble" "evaluate" }}
+  {{ . }}: {{ include "hilum.image" (list $ .) }}
+  {{- end }}
+{{ pick $jobs "gpuResource" "steps" "placement" "gpuPlacement" | toYaml }}
+dataFolders: [{{ range .Values.dataVolumes }}/data/{{ .name }}, {{ end }}]
+podMetadata:
+  labels: {{ toJson $jobs.podLabels }}
+  annotations: {{ toJson $jobs.podAnnotations }}
+pod:
+  serviceAccountName: {{ .Release.Name }}-job
+  terminationGracePeriodSeconds: {{ $jobs.terminationGraceS }}
+  {{- include "hilum.pod" . | nindent 2 }}
+  {{- if or .Values.store.caConfigMap .Values.dataVolumes }}
+  volumes:
+    {{- include "hilum.caVolume" . | nindent 4 }}
+    {{- range .Values.dataVolumes }}
+    - name: data-{{ .name }}
+      persistentVolumeClaim: {claimName: {{ .claim | quote }}, readOnly: true}
+    {{- end }}
+  {{- end }}
+container:
+  {{- include "hilum.container" . | nindent 2 }}
+  env:
+    {{- include "hilum.storeEnv" . | nindent 4 }}
+    - {name: TORCH_ELASTIC_SHUTDOWN_TIMEOUT, value: {{ $jobs.terminationGraceS | quote }}}
+    {{- range $name, $value := $jobs.env }}
+    - {name: {{ $name | quote }}, value: {{ $value | quote }}}
+    {{- end }}
+  {{- if or .Values.store.caConfigMap .Values.dataVolumes }}
+  volumeMounts:
+    {{- include "hilum.caMount" . | nindent 4 }}
+    {{- range .Values.dataVolumes }}
+    - {name: data-{{ .name }}, mountPath: /data/{{ .name }}, readOnly: true}
+    {{- end }}
+  {{- end }}
+{{- end }}

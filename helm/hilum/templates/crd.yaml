@@ -1,0 +1,770 @@
+# Generated from the spec by `make reference`.
+{{- if .Values.installCRD }}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingruns.hilum.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: hilum.dev
+  scope: Namespaced
+  names:
+    kind: TrainingRun
+    plural: trainingruns
+    singular: trainingrun
+    shortNames:
+    - trun
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Step
+      type: string
+      jsonPath: .status.currentStep
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+    - name: Score
+      type: string
+      jsonPath: .status.score
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Trains and evaluates models, as a plan of cached steps.
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+          spec:
+            required:
+            - data
+            - detection
+            type: object
+            properties:
+              data:
+                required:
+                - source
+                type: object
+                description: The scans and their labels.
+                properties:
+                  source:
+                    minLength: 1
+                    type: string
+                    description: A folder or `s3://bucket/prefix` that holds the scans and their tables.
+                  annotations:
+                    type: string
+                    description: Path of the nodule table within the source. Unset finds `annotations.csv`.
+                  excluded:
+                    type: string
+                    description: Path of the table of excluded findings. Unset finds `annotations_excluded.csv`, if any.
+                  scanList:
+                    type: string
+                    description: Path of the list of scans. Unset finds `seriesuids.csv` or `scans.csv`, if any.
+                  subsets:
+                    type: array
+                    description: Use only these `subsetN` folders, as when a part of LUNA16 is downloaded. Empty uses all.
+                    items:
+                      minimum: 0
+                      type: integer
+                  allowRefused:
+                    type: boolean
+                    description: 'Go on without refused scans. Those among the test scans count as scans with no marks. Default: false.'
+                  caveat:
+                    maxLength: 500
+                    type: string
+                    description: A sentence shown beside every score from this data, such as that it is synthetic.
+              split:
+                type: object
+                description: With no test set named, each `subsetN` folder is a fold; without those, `testShare` holds.
+                properties:
+                  folds:
+                    maximum: 100
+                    minimum: 2
+                    type: integer
+                    description: Cross-validate over this many folds, dealing out whole subsets if there are any.
+                  testSubsets:
+                    type: array
+                    description: Hold out these subsets as the one test set.
+                    items:
+                      minimum: 0
+                      type: integer
+                  testPatients:
+                    type: array
+                    description: Hold out these patients as the one test set.
+                    items:
+                      type: string
+                  testShare:
+                    type: number
+                    description: 'Share of patients that is held out where nothing else sets the test set. Default: 0.2.'
+                    minimum: 0
+                    exclusiveMinimum: true
+                    maximum: 1
+                    exclusiveMaximum: true
+                  validationSubsets:
+                    type: array
+                    description: Validate on these subsets. Needs one test set.
+                    items:
+                      minimum: 0
+                      type: integer
+                  validationPatients:
+                    type: array
+                    description: Validate on these patients. Needs one test set.
+                    items:
+                      type: string
+                  validationShare:
+                    type: number
+                    description: "Share of a fold's other patients that validate, in whole subsets if there are any. Default: 0.15."
+                    minimum: 0
+                    exclusiveMinimum: true
+                    maximum: 1
+                    exclusiveMaximum: true
+                  seed:
+                    type: integer
+                    description: 'Seeds the hash that places each patient. Default: 0.'
+                x-kubernetes-validations:
+                - rule: '!has(self.folds) || (size(self.?testSubsets.orValue([])) == 0 && size(self.?testPatients.orValue([])) == 0 && size(self.?validationSubsets.orValue([])) == 0 && size(self.?validationPatients.orValue([])) == 0)'
+                  message: set either folds, or named test and validation sets
+              detection:
+                type: object
+                description: Lung-nodule detection with a 3D R-FCN.
+                properties:
+                  preprocessing:
+                    type: object
+                    properties:
+                      spacingMm:
+                        maxItems: 3
+                        minItems: 3
+                        type: array
+                        description: 'Voxel size along x, y and z that scans are resampled to. Default: [0.8, 0.8, 1.0].'
+                        items:
+                          maximum: 5
+                          minimum: 0.4
+                          type: number
+                      lungClosingMm:
+                        maximum: 50
+                        minimum: 0
+                        type: number
+                        description: 'Radius of the closing that takes nodules on the wall into the lung mask. Default: 20.'
+                      lungMarginMm:
+                        maximum: 50
+                        minimum: 0
+                        type: number
+                        description: 'How far beyond the closed mask the search reaches. Default: 6.'
+                  sampling:
+                    type: object
+                    properties:
+                      patchVoxels:
+                        maxItems: 3
+                        minItems: 3
+                        type: array
+                        description: "Size of a training patch along x, y and z: multiples of the last stage's stride. Default: [96, 96, 80]."
+                        items:
+                          maximum: 512
+                          minimum: 16
+                          type: integer
+                      noduleShare:
+                        maximum: 1
+                        type: number
+                        description: 'Share of patches that are cut around a nodule. Default: 0.5.'
+                        minimum: 0
+                        exclusiveMinimum: true
+                      hardNegativeShare:
+                        maximum: 1
+                        minimum: 0
+                        type: number
+                        description: 'Share of the other patches that are cut around a mined false positive. Default: 0.5.'
+                      minedScans:
+                        minimum: 0
+                        type: integer
+                        description: 'Training scans that are searched for false positives after each epoch, in turn. Default: 100.'
+                  models:
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Each is trained and scored separately.
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'What reports and `ensemble.members` call this model. Default: "rfcn".'
+                        backbone:
+                          type: object
+                          properties:
+                            kind:
+                              enum:
+                              - densenet
+                              - resnet
+                              type: string
+                              description: 'Dense blocks, or residual blocks of the same depth. Default: "densenet".'
+                            layers:
+                              maxItems: 4
+                              minItems: 2
+                              type: array
+                              description: '3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16. Default: [2, 4, 4].'
+                              items:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                            channels:
+                              type: integer
+                              description: 'Width at the start of the first stage. Each later stage doubles it. Default: 32.'
+                              minimum: 0
+                              exclusiveMinimum: true
+                            growth:
+                              type: integer
+                              description: 'Channels that each dense layer adds. Default: 32.'
+                              minimum: 0
+                              exclusiveMinimum: true
+                        pyramid:
+                          type: boolean
+                          description: 'Whether a feature pyramid joins the stages. Without it the heads see only the last. Default: true.'
+                        headChannels:
+                          type: integer
+                          description: 'Width of the pyramid and of both heads. Default: 96.'
+                          minimum: 0
+                          exclusiveMinimum: true
+                        anchors:
+                          type: object
+                          properties:
+                            kind:
+                              enum:
+                              - kmeans
+                              - fixed
+                              type: string
+                              description: "Sizes clustered from the fold's training nodules, or those of `diametersMm`. Default: \"kmeans\"."
+                            count:
+                              maximum: 12
+                              minimum: 1
+                              type: integer
+                              description: 'Clusters for K-means. Default: 3.'
+                            diametersMm:
+                              minItems: 1
+                              type: array
+                              description: 'The sizes of `fixed` anchors. Default: [8, 16, 32].'
+                              items:
+                                type: number
+                                minimum: 0
+                                exclusiveMinimum: true
+                        loss:
+                          enum:
+                          - focal
+                          - cross-entropy
+                          type: string
+                          description: 'Classification loss of both stages. Default: "focal".'
+                        bins:
+                          maximum: 5
+                          minimum: 2
+                          type: integer
+                          description: 'Position-sensitive bins along each side of a region. Default: 3.'
+                        seed:
+                          minimum: 0
+                          type: integer
+                          description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
+                          maximum: 2147483648
+                          exclusiveMaximum: true
+                        startFrom:
+                          type: string
+                          description: A complete run's name, or a model's URI, whose weights and anchors each fold starts from.
+                  ensemble:
+                    required:
+                    - members
+                    type: object
+                    description: The run's final model. Without it, that is the first of `models`.
+                    properties:
+                      members:
+                        minItems: 2
+                        type: array
+                        description: Names of the models whose marks are merged.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                x-kubernetes-validations:
+                - rule: '!has(self.models) || self.models.all(m, m.?name.orValue("rfcn") != "ensemble" && self.models.exists_one(other, other.?name.orValue("rfcn") == m.?name.orValue("rfcn")))'
+                  message: give each model a name of its own, other than 'ensemble'
+                - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, m.?name.orValue("rfcn") == n))'
+                  message: ensemble.members must name models
+                - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
+                  message: sampling.patchVoxels must be multiples of the last stage's stride, and larger
+              training:
+                type: object
+                description: How each network is trained.
+                properties:
+                  epochs:
+                    minimum: 1
+                    type: integer
+                    description: "Rounds of training. Each ends with a validation, and the best round's weights are kept. Default: 40."
+                  stepsPerEpoch:
+                    minimum: 1
+                    type: integer
+                    description: 'Optimiser steps in a round. Default: 1000.'
+                  batchSize:
+                    minimum: 1
+                    type: integer
+                    description: 'Samples in a step, over all processes together. Default: 16.'
+                  learningRates:
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: "Peak rate of SGD. Several make a sweep, decided on each fold's validation patients. Default: [0.01]."
+                    items:
+                      type: number
+                      minimum: 0
+                      exclusiveMinimum: true
+                  warmupSteps:
+                    minimum: 0
+                    type: integer
+                    description: 'Steps over which the rate rises to its peak. It then falls to zero along a cosine. Default: 500.'
+                  momentum:
+                    type: number
+                    description: 'Nesterov momentum. Default: 0.9.'
+                    minimum: 0
+                    exclusiveMinimum: true
+                    maximum: 1
+                    exclusiveMaximum: true
+                  weightDecay:
+                    minimum: 0
+                    type: number
+                    description: 'L2 penalty on all weights. Default: 0.0001.'
+                  maxGradientNorm:
+                    type: number
+                    description: 'Larger gradients are scaled down to this norm. Default: 5.0.'
+                    minimum: 0
+                    exclusiveMinimum: true
+                  precision:
+                    enum:
+                    - mixed
+                    - full
+                    type: string
+                    description: '`mixed` is bfloat16 or float16 on cards with tensor cores, and float32 anywhere else. Default: "mixed".'
+                  seed:
+                    minimum: 0
+                    type: integer
+                    description: 'Seeds the first weights and the samples. Default: 0.'
+                    maximum: 2147483648
+                    exclusiveMaximum: true
+              resources:
+                type: object
+                description: Changing these repeats no finished work.
+                properties:
+                  device:
+                    enum:
+                    - gpu
+                    - cpu
+                    type: string
+                    description: '`gpu` gives each training process a card, and fails where there are too few. Default: "gpu".'
+                  processes:
+                    maximum: 64
+                    minimum: 1
+                    type: integer
+                    description: 'Training processes under torchrun, on each node. Default: 2.'
+                  nodes:
+                    maximum: 64
+                    minimum: 1
+                    type: integer
+                    description: 'Pods that each training spans. `hilum run` always uses one machine. Default: 1.'
+                  gradientAccumulation:
+                    minimum: 1
+                    type: integer
+                    description: 'Passes that a process splits its share of a batch into, to need less memory. Default: 1.'
+                  loaderWorkers:
+                    minimum: 0
+                    type: integer
+                    description: 'Helper processes that cut patches for each training process. Default: 4.'
+                  preprocessShards:
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                    description: 'Parts that preprocessing is split into. `hilum run` works on one part per core. Default: 8.'
+                  checkpointIntervalS:
+                    type: number
+                    description: 'Time between checkpoints. One is also written on SIGTERM and after each epoch. Default: 300.'
+                    minimum: 0
+                    exclusiveMinimum: true
+                  tileMegavoxels:
+                    type: number
+                    description: 'Size of the pieces that a whole scan is searched in. It sets memory, not results. Default: 20.'
+                    minimum: 0
+                    exclusiveMinimum: true
+                  stallTimeoutS:
+                    type: number
+                    description: 'A step that logs nothing for this long is ended as Stalled. Default: 1800.'
+                    minimum: 0
+                    exclusiveMinimum: true
+                  maxParallelSteps:
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                    description: 'Most Jobs that a run has at once. `hilum run` takes one step at a time. Default: 10.'
+                  retries:
+                    maximum: 20
+                    minimum: 0
+                    type: integer
+                    description: 'Times that the controller tries a step again after an error with no named cause. Default: 2.'
+                  steps:
+                    type: object
+                    description: What each kind of step's pods ask for. Unset values come from the chart.
+                    properties:
+                      index:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      preprocess:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      train:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      detect:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      ensemble:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      evaluate:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+              placement:
+                type: object
+                description: Where all pods go, on top of the chart's own placement. `hilum run` ignores it.
+                properties:
+                  nodeSelector:
+                    type: object
+                    description: Labels that a node must have.
+                    additionalProperties:
+                      type: string
+                  tolerations:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The taint's key.
+                        operator:
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                          description: 'Whether the taint must have `value`. Default: "Equal".'
+                        value:
+                          type: string
+                          description: The taint's value.
+                        effect:
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                          description: The effect to tolerate. Unset means all.
+                        tolerationSeconds:
+                          type: integer
+                          description: How long to stay on a node with a NoExecute taint.
+                  runtimeClassName:
+                    type: string
+                    description: The pods' RuntimeClass, such as `nvidia`.
+                  priorityClassName:
+                    type: string
+                    description: The pods' PriorityClass.
+                  queue:
+                    type: string
+                    description: A Kueue LocalQueue. Jobs then wait, suspended, until Kueue admits them.
+              gpuPlacement:
+                type: object
+                description: Added to `placement` for the pods that use GPUs.
+                properties:
+                  nodeSelector:
+                    type: object
+                    description: Labels that a node must have.
+                    additionalProperties:
+                      type: string
+                  tolerations:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The taint's key.
+                        operator:
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                          description: 'Whether the taint must have `value`. Default: "Equal".'
+                        value:
+                          type: string
+                          description: The taint's value.
+                        effect:
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                          description: The effect to tolerate. Unset means all.
+                        tolerationSeconds:
+                          type: integer
+                          description: How long to stay on a node with a NoExecute taint.
+                  runtimeClassName:
+                    type: string
+                    description: The pods' RuntimeClass, such as `nvidia`.
+                  priorityClassName:
+                    type: string
+                    description: The pods' PriorityClass.
+                  queue:
+                    type: string
+                    description: A Kueue LocalQueue. Jobs then wait, suspended, until Kueue admits them.
+              suspend:
+                type: boolean
+                description: "Tells the controller to checkpoint, and to remove the run's Jobs until this is unset. Default: false."
+              retry:
+                minimum: 0
+                type: integer
+                description: 'Raise it to have the controller try the failed steps again, from their checkpoints. Default: 0.'
+            x-kubernetes-validations:
+            - rule: self.?data == oldSelf.?data
+              message: 'data cannot change. Create another run: finished steps are cached.'
+            - rule: self.?split == oldSelf.?split
+              message: 'split cannot change. Create another run: finished steps are cached.'
+            - rule: self.?detection == oldSelf.?detection
+              message: 'detection cannot change. Create another run: finished steps are cached.'
+            - rule: self.?training == oldSelf.?training
+              message: 'training cannot change. Create another run: finished steps are cached.'
+            - rule: self.?training.?batchSize.orValue(16) % (self.?resources.?processes.orValue(2) * self.?resources.?nodes.orValue(1) * self.?resources.?gradientAccumulation.orValue(1)) == 0
+              message: training.batchSize must be a multiple of nodes × processes × gradientAccumulation
+            description: What to train, and with what.
+          status:
+            required:
+            - phase
+            - observedGeneration
+            - conditions
+            type: object
+            properties:
+              phase:
+                enum:
+                - Running
+                - Waiting
+                - Suspended
+                - Complete
+                - Failed
+                - Stopped
+                - Lost
+                type: string
+                description: Running, Waiting, Suspended, Complete or Failed.
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status is for.
+              conditions:
+                type: array
+                description: For `kubectl wait`.
+                items:
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Complete, Failed or Suspended.
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      type: string
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: One word for why.
+                    message:
+                      type: string
+                      description: What happened, and what to change.
+                    lastTransitionTime:
+                      type: string
+                      description: When its status last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it was set for.
+              reason:
+                type: string
+                description: One word for what is wrong.
+              message:
+                type: string
+                description: What happened, and what to change.
+              id:
+                type: string
+                description: NAME/ID names this run in the store.
+              currentStep:
+                type: string
+                description: The first step that is under way.
+              progress:
+                type: string
+                description: Steps that are done, of all steps.
+              score:
+                type: string
+                description: The headline score.
+              caveat:
+                type: string
+                description: What to keep in mind about the score.
+              model:
+                type: string
+                description: URI of the final model.
+              report:
+                type: string
+                description: URI of the report.
+              steps:
+                type: array
+                description: At most 50, failed and running ones before others. `hilum status` lists all.
+                items:
+                  required:
+                  - name
+                  - state
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: As in `hilum logs --step`.
+                    state:
+                      enum:
+                      - Pending
+                      - Waiting
+                      - Running
+                      - Done
+                      - Failed
+                      type: string
+                      description: Waiting means that it has a Job and no running pod.
+                    cached:
+                      type: boolean
+                      description: 'Whether an earlier run had done it. Default: false.'
+                    reason:
+                      type: string
+                      description: One word for what is wrong.
+                    message:
+                      type: string
+                      description: What happened, and what to change.
+                    progress:
+                      type: string
+                      description: What it last reported.
+                    failures:
+                      type: integer
+                      description: 'Attempts that cost a retry. Default: 0.'
+            description: How far the run has come.
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
+          message: the name must have at most 63 characters, and no dots
+{{- end }}

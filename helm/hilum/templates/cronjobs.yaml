@@ -1,0 +1,30 @@
+{{- range $name, $template := .Values.retraining }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: {{ $.Release.Name }}-retrain-{{ $name }}
+  labels: {{- include "hilum.labels" $ | nindent 4 }}
+spec:
+  # A CronJob must have a schedule, even one that is only started by hand.
+  schedule: {{ $template.schedule | default "@yearly" | quote }}
+  suspend: {{ empty $template.schedule }}
+  {{- with $template.timeZone }}
+  timeZone: {{ . | quote }}
+  {{- end }}
+  jobTemplate:
+    spec:
+      backoffLimit: 0  # a second try could start a second run
+      ttlSecondsAfterFinished: 86400
+      template:
+        spec:
+          serviceAccountName: {{ $.Release.Name }}-submitter
+          restartPolicy: Never
+          {{- include "hilum.pod" $ | nindent 10 }}
+          {{- include "hilum.controllerPlacement" $ | nindent 10 }}
+          containers:
+            - {{- include "hilum.submitter" $ | nindent 14 }}
+              args: [submit, /runs/retrain-{{ $name }}.yaml]
+          volumes:
+            - {name: runs, configMap: {name: {{ $.Release.Name }}-runs}}
+{{- end }}

@@ -1,0 +1,58 @@
+"""Commands that talk to Kubernetes: submit and controller."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hilum.cli.common import StoreUri, chosen_store, showing_progress
+from hilum.cli.running import Changes, SpecFile
+from hilum.errors import HilumError, RefusalError
+
+POLL_S = 2
+
+
+def submit(
+    file: SpecFile,
+    changes: Changes = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Stay until the run ends.")] = False,
+) -> None:
+    """Start a fresh TrainingRun on the cluster, with a suffix that makes its name unique."""
+    from hilum.controller.api import Api
+    from hilum.spec.loading import load_run
+
+    run = load_run(file, changes or [])
+    api = Api.connect(run.metadata.namespace)
+    body = run.model_dump(mode="json", exclude_unset=True)
+    body["metadata"]["generateName"] = body["metadata"].pop("name") + "-"
+    name = api.create("trainingruns", body)["metadata"]["name"]
+    print(name, flush=True)
+
+    last_line = None
+    while wait:
+        time.sleep(POLL_S)
+        status = api.get(f"trainingruns/{name}").get("status", {})
+        if status.get("phase") == "Failed":
+            kind = RefusalError if status["reason"] == RefusalError.reason else HilumError
+            raise kind(f"{name} failed with {status['reason']}: {status['message']}")
+        words = (status.get(key) for key in ("phase", "currentStep", "message", "score", "caveat"))
+        if (line := " ".join(filter(None, words))) != last_line:
+            print(last_line := line, flush=True)
+        wait = status.get("phase") != "Complete"
+
+
+def controller(
+    site: Annotated[Path, typer.Option(exists=True, help="The chart's settings for job pods.")],
+    lease: Annotated[str, typer.Option(help="Name of the Lease to elect a leader on.")] = "hilum",
+    health_port: Annotated[int, typer.Option(help="Port of the liveness probe.")] = 8080,
+    store: StoreUri = None,
+) -> None:
+    """Run this namespace's TrainingRuns as Jobs. This is what the chart starts."""
+    from hilum.controller.api import Api
+    from hilum.controller.loop import serve
+    from hilum.controller.site import Site
+
+    with showing_progress():
+        settings = Site.model_validate_json(site.read_bytes())
+        serve(Api.connect(), chosen_store(store), settings, lease, health_port)

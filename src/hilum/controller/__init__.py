@@ -1,0 +1,1 @@
+"""Runs TrainingRuns as Kubernetes Jobs."""

@@ -1,0 +1,161 @@
+"""What became of a Job, in a named reason and with what to change."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from hilum.controller.api import Object
+from hilum.controller.manifests import ATTEMPT_ANNOTATION, SETTINGS_ANNOTATION, STEP_ANNOTATION
+from hilum.errors import HilumError
+from hilum.pipeline.runs import OUT_OF_MEMORY
+
+# A living kubelet has ended a deleted pod by then; deletionTimestamp includes the grace period.
+KUBELET_PATIENCE = timedelta(seconds=15)
+PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+
+
+class Verdict(NamedTuple):
+    state: Literal["Waiting", "Running", "Disrupted", "Failed"]
+    reason: str | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True)
+class JobView:
+    job: Object
+    pods: list[Object] = field(default_factory=list)
+    warnings: list[Object] = field(default_factory=list)  # events on the Job and its pods
+    failure: HilumError | None = None  # what the step itself recorded
+    progress: str | None = None
+
+    @property
+    def step(self) -> str:
+        return annotation(self.job, STEP_ANNOTATION)
+
+    @property
+    def attempt(self) -> int:
+        return int(annotation(self.job, ATTEMPT_ANNOTATION))
+
+    @property
+    def settings(self) -> str:
+        return annotation(self.job, SETTINGS_ANNOTATION)
+
+    @property
+    def has_running_pod(self) -> bool:
+        return any(phase(pod) == "Running" for pod in self.pods)
+
+
+def annotation(item: Object, key: str) -> str:
+    return str(item["metadata"]["annotations"][key])
+
+
+def phase(pod: Object) -> str:
+    return str(pod.get("status", {}).get("phase", "Pending"))
+
+
+def condition(item: Object, kind: str, status: str = "True") -> Object | None:
+    conditions = item.get("status", {}).get("conditions", [])
+    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), None)
+
+
+def is_alive(pod: Object, now: datetime) -> bool:
+    return phase(pod) in ("Pending", "Running") and not is_lost(pod, now)
+
+
+def is_lost(pod: Object, now: datetime) -> bool:
+    """Deleted, but with no kubelet to confirm it. Its Job would wait for ever."""
+    deadline = pod["metadata"].get("deletionTimestamp")
+    overdue = deadline and now > datetime.fromisoformat(deadline) + KUBELET_PATIENCE
+    return bool(overdue) and phase(pod) in ("Pending", "Running")
+
+
+def diagnose(view: JobView, now: datetime) -> Verdict:
+    """For a Job whose step has no result."""
+    if any(is_lost(pod, now) for pod in view.pods):
+        return Verdict("Disrupted", "NodeLost", "Its node stopped answering.")
+    if failed := condition(view.job, "Failed"):
+        return _why_it_failed(view, failed)
+    if condition(view.job, "Complete"):
+        return Verdict("Failed", "Error", "Its Job ended without a result.")
+    if view.job["spec"].get("suspend"):
+        return Verdict("Waiting", "Queued", "Kueue has not admitted it yet.")
+
+    pending = [pod for pod in view.pods if phase(pod) == "Pending"]
+    obstacle = next(filter(None, (_obstacle(pod, view.warnings) for pod in pending)), None)
+    if view.has_running_pod:
+        return Verdict("Running", *obstacle[1:]) if obstacle else Verdict("Running")
+    refusal = _latest(view.warnings, "FailedCreate", view.job)
+    if refusal and not any(is_alive(pod, now) for pod in view.pods):
+        return rejected(refusal)
+    return obstacle or Verdict("Waiting")
+
+
+def rejected(message: str) -> Verdict:
+    """The API server will not have a Job or its pod."""
+    if "quota" in message:
+        cure = "Wait, raise the quota, or ask for less in resources."
+        return Verdict("Waiting", "QuotaExceeded", f"{message}. {cure}")
+    return Verdict(
+        "Waiting", "Rejected", f"{message}. Check the run's placement and the chart's values."
+    )
+
+
+def _why_it_failed(view: JobView, failed: Object) -> Verdict:
+    # The policy fails a Job only for a disruption. Peers that then crash are not to blame.
+    stopped_together = "subdomain" in view.job["spec"]["template"]["spec"] and any(
+        condition(pod, "DisruptionTarget") for pod in view.pods
+    )
+    if failed.get("reason") == "PodFailurePolicy" or stopped_together:
+        return Verdict("Disrupted", "Disrupted", "One of its pods was evicted or preempted.")
+
+    culprits = [
+        p for p in view.pods if phase(p) == "Failed" and not condition(p, "DisruptionTarget")
+    ]
+    endings = [
+        state["terminated"] for pod in culprits for state in _states(pod) if "terminated" in state
+    ]
+    if any(ending.get("reason") == "OOMKilled" for ending in endings):
+        return Verdict("Failed", OUT_OF_MEMORY.reason, str(OUT_OF_MEMORY))
+    for pod in culprits:
+        if "ephemeral" in (message := pod["status"].get("message", "")):
+            cure = "Raise the step's scratchGib below resources.steps."
+            return Verdict("Failed", "OutOfScratch", f"{message.strip()} {cure}")
+    if view.failure:
+        return Verdict("Failed", view.failure.reason, str(view.failure))
+    if not culprits:
+        return Verdict("Disrupted", "Disrupted", "Its pod was deleted.")
+    words = [e["message"] for e in endings if e.get("message")] or [
+        culprits[0]["status"].get("message")
+    ]
+    return Verdict("Failed", "Error", (words[0] or "Its pod failed.").strip().splitlines()[-1])
+
+
+def _obstacle(pod: Object, warnings: list[Object]) -> Verdict | None:
+    if unscheduled := condition(pod, "PodScheduled", "False"):
+        cause = unscheduled.get("message", "").partition(" preemption:")[0]
+        return Verdict(
+            "Waiting", "Unschedulable", f"{cause} Wait, or change resources or placement."
+        )
+    for waiting in (state["waiting"] for state in _states(pod) if "waiting" in state):
+        if waiting.get("reason") in PULL_FAILURES:
+            image = pod["spec"]["containers"][0]["image"]
+            cure = "Push it, or mend the chart's image values and create the run again."
+            return Verdict("Waiting", "ImagePullFailed", f"{image} cannot be pulled. {cure}")
+        cause = waiting.get("message") or _latest(warnings, "FailedMount", pod)
+        if cause and "secret" in cause.lower():
+            return Verdict("Waiting", "MissingSecret", f"{cause}. Create it in this namespace.")
+        if cause:
+            return Verdict("Waiting", "CannotStart", f"{cause}. Check the chart's values.")
+    return None
+
+
+def _states(pod: Object) -> list[Object]:
+    return [status["state"] for status in pod.get("status", {}).get("containerStatuses", [])]
+
+
+def _latest(warnings: list[Object], reason: str, about: Object) -> str | None:
+    uid = about["metadata"]["uid"]
+    events = [
+        w for w in warnings if w["reason"] == reason and w["involvedObject"].get("uid") == uid
+    ]
+    return max(events, key=lambda e: e.get("lastTimestamp") or "")["message"] if events else None

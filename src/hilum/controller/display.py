@@ -1,0 +1,157 @@
+"""What kubectl shows: a small view of a run's status, and the events that tell its story."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from hilum.controller.api import Object
+from hilum.pipeline.status import Phase, RunStatus, StepState, StepStatus
+from hilum.spec.base import Block
+
+MOST_STEPS = 50
+LONGEST_MESSAGE = 1000
+LONGEST_STEP_MESSAGE = 300
+NEWSWORTHINESS = ["Failed", "Running", "Waiting", "Pending", "Done"]
+
+
+class Condition(Block):
+    type: str
+    """Complete, Failed or Suspended."""
+    status: Literal["True", "False"]
+    """Whether it holds."""
+    reason: str
+    """One word for why."""
+    message: str
+    """What happened, and what to change."""
+    last_transition_time: str
+    """When its status last changed."""
+    observed_generation: int
+    """The generation of the spec that it was set for."""
+
+
+class ShownStep(Block):
+    name: str
+    """As in `hilum logs --step`."""
+    state: StepState
+    """Waiting means that it has a Job and no running pod."""
+    cached: bool = False
+    """Whether an earlier run had done it."""
+    reason: str | None = None
+    """One word for what is wrong."""
+    message: str | None = None
+    """What happened, and what to change."""
+    progress: str | None = None
+    """What it last reported."""
+    failures: int = 0
+    """Attempts that cost a retry."""
+
+
+class ShownStatus(Block):
+    phase: Phase
+    """Running, Waiting, Suspended, Complete or Failed."""
+    observed_generation: int
+    """The generation of the spec that this status is for."""
+    conditions: list[Condition]
+    """For `kubectl wait`."""
+    reason: str | None = None
+    """One word for what is wrong."""
+    message: str | None = None
+    """What happened, and what to change."""
+    id: str | None = None
+    """NAME/ID names this run in the store."""
+    current_step: str | None = None
+    """The first step that is under way."""
+    progress: str | None = None
+    """Steps that are done, of all steps."""
+    score: str | None = None
+    """The headline score."""
+    caveat: str | None = None
+    """What to keep in mind about the score."""
+    model: str | None = None
+    """URI of the final model."""
+    report: str | None = None
+    """URI of the report."""
+    steps: list[ShownStep] = []
+    """At most 50, failed and running ones before others. `hilum status` lists all."""
+
+
+def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
+    generation = resource["metadata"]["generation"]
+    active = [step for step in status.steps if step.state in ("Running", "Waiting")]
+    done = sum(step.state == "Done" for step in status.steps)
+    ranked = sorted(status.steps, key=lambda step: NEWSWORTHINESS.index(step.state))
+    chosen = {step.name for step in ranked[:MOST_STEPS]}
+    shown = ShownStatus(
+        phase=status.phase,
+        observed_generation=generation,
+        conditions=list(_conditions(status, resource, now)),
+        reason=status.reason,
+        message=status.message and status.message[:LONGEST_MESSAGE],
+        id=status.id,
+        current_step=active[0].name if active else None,
+        progress=f"{done}/{len(status.steps)}" if len(status.steps) > 1 else None,
+        score=f"CPM {status.metrics['cpm']:.3f}" if status.metrics else None,
+        caveat=status.metrics["caveat"] if status.metrics else None,
+        model=status.model,
+        report=status.report,
+        steps=[_shown_step(step) for step in status.steps if step.name in chosen],
+    )
+    return shown.model_dump(exclude_defaults=True)
+
+
+def _shown_step(step: StepStatus) -> ShownStep:
+    message = step.message and step.message[:LONGEST_STEP_MESSAGE]
+    return ShownStep(**step.model_dump(include=set(ShownStep.model_fields)) | {"message": message})
+
+
+def _conditions(status: RunStatus, resource: Object, now: datetime) -> Iterator[Condition]:
+    earlier = resource.get("status", {}).get("conditions", [])
+    since = {(c["type"], c["status"]): c["lastTransitionTime"] for c in earlier}
+    for kind in ("Complete", "Failed", "Suspended"):
+        holds = status.phase == kind
+        value: Literal["True", "False"] = "True" if holds else "False"
+        yield Condition(
+            type=kind,
+            status=value,
+            reason=(holds and status.reason) or status.phase,
+            message=(status.message or "")[:LONGEST_MESSAGE] if holds else "",
+            last_transition_time=since.get((kind, value), f"{now:%Y-%m-%dT%H:%M:%SZ}"),
+            observed_generation=resource["metadata"]["generation"],
+        )
+
+
+class Event(NamedTuple):
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+
+
+def events_between(before: RunStatus, after: RunStatus) -> Iterator[Event]:
+    earlier = {step.name: step for step in before.steps}
+    reused = 0
+    for step in after.steps:
+        was = earlier.get(step.name) or StepStatus(name=step.name, key=step.key)
+        if step.reason and (step.reason, step.failures) != (was.reason, was.failures):
+            kind: Literal["Normal", "Warning"] = "Normal" if step.reason == "Queued" else "Warning"
+            yield Event(kind, step.reason, f"{step.name}: {step.message}")
+        if step.state == was.state:
+            continue
+        if step.cached:
+            reused += 1
+        elif step.state == "Done":
+            yield Event("Normal", "StepDone", f"{step.name} took {step.seconds} s.")
+        elif step.state == "Running":
+            yield Event("Normal", "StepRunning", f"{step.name} is running.")
+    if reused:
+        yield Event("Normal", "StepsCached", f"{reused} step(s) were done by earlier runs.")
+
+    if before.phase == after.phase:
+        return
+    if after.phase == "Complete":
+        yield Event("Normal", "Complete", f"The report is at {after.report}.")
+    elif after.phase == "Failed":
+        yield Event("Warning", "Failed", f"{after.reason}: {after.message}")
+    elif after.phase == "Suspended":
+        yield Event("Normal", "Suspended", "It has no pods until spec.suspend is unset.")
+    elif before.phase in ("Suspended", "Failed"):
+        yield Event("Normal", "Resumed", "It continues from its checkpoints.")

@@ -1,0 +1,143 @@
+"""The controller: watches wake a run, and a few workers tend the runs that are awake."""
+
+import signal
+import socket
+import threading
+import traceback
+from contextlib import suppress
+
+from hilum.controller.api import Api, ApiError, Object
+from hilum.controller.diagnosis import JobView
+from hilum.controller.election import RENEW_EVERY_S, Election
+from hilum.controller.health import Health
+from hilum.controller.manifests import RUN_UID_LABEL
+from hilum.controller.mirror import Mirror
+from hilum.controller.queue import WorkQueue
+from hilum.controller.site import Site
+from hilum.controller.tending import Tender
+from hilum.errors import HilumError
+from hilum.store import Store
+from hilum.telemetry import log
+
+WORKERS = 8
+LOOK_AGAIN_S = 10
+RESYNC_S = 600
+LONGEST_BACKOFF_S = 120
+HEARTBEAT = "heartbeat"  # goes through the queue like a run, so that an idle loop shows life too
+
+
+def uid_of(item: Object) -> str:
+    return str(item["metadata"]["uid"])
+
+
+def run_of(item: Object) -> str:
+    return str(item["metadata"]["labels"][RUN_UID_LABEL])
+
+
+class Controller:
+    def __init__(self, api: Api, store: Store, site: Site, health: Health) -> None:
+        self._api, self._store, self._site, self._health = api, store, site, health
+        self._queue = WorkQueue()
+        self._tenders: dict[str, Tender] = {}
+        self._backoffs_s: dict[str, float] = {}
+
+        def wake_owner(item: Object) -> None:
+            self._queue.add(run_of(item))
+
+        self._runs = Mirror(api, "trainingruns", uid_of, lambda run: self._queue.add(uid_of(run)))
+        self._jobs = Mirror(api, "jobs", run_of, wake_owner, labelSelector=RUN_UID_LABEL)
+        self._pods = Mirror(api, "pods", run_of, wake_owner, labelSelector=RUN_UID_LABEL)
+        self._warnings = Mirror(
+            api,
+            "events",
+            lambda event: event["involvedObject"].get("uid", ""),
+            self._wake_subject,
+            fieldSelector="type=Warning,involvedObject.kind!=TrainingRun",
+        )
+
+    def start(self) -> None:
+        mirrors = (self._runs, self._jobs, self._pods, self._warnings)
+        for mirror in mirrors:
+            threading.Thread(target=mirror.follow, daemon=True).start()
+        for _ in range(WORKERS):
+            threading.Thread(target=self._work, args=[mirrors], daemon=True).start()
+        self._queue.add(HEARTBEAT)
+
+    def _wake_subject(self, event: Object) -> None:
+        if event["reason"] in ("FailedCreate", "FailedMount"):
+            for item in self._jobs.everything() + self._pods.everything():
+                if uid_of(item) == event["involvedObject"].get("uid"):
+                    self._queue.add(run_of(item))
+
+    def _work(self, mirrors: tuple[Mirror, ...]) -> None:
+        for mirror in mirrors:
+            mirror.synced.wait()
+        while True:
+            uid = self._queue.take()
+            try:
+                after_s = LOOK_AGAIN_S if uid == HEARTBEAT else self._pass(uid)
+                self._backoffs_s.pop(uid, None)
+            except Exception as error:  # one broken run must not hold up another
+                after_s = self._backoffs_s[uid] = min(
+                    2 * self._backoffs_s.get(uid, 0.5), LONGEST_BACKOFF_S
+                )
+                self._report(uid, error)
+            self._queue.release(uid)
+            if after_s:
+                self._queue.add(uid, after_s)
+            self._health.beat()
+
+    def _pass(self, uid: str) -> float | None:
+        """Returns when to look at the run again, if ever."""
+        resource = next(iter(self._runs.group(uid)), None)
+        if resource is None or "deletionTimestamp" in resource["metadata"]:
+            if tender := self._tenders.pop(uid, None):
+                tender.note_deletion()
+            return None
+
+        jobs, pods = self._jobs.group(uid), self._pods.group(uid)
+        status = resource.get("status", {})
+        is_current = status.get("observedGeneration") == resource["metadata"]["generation"]
+        if is_current and status["phase"] in ("Complete", "Failed") and not jobs:
+            self._tenders.pop(uid, None)
+            return None
+
+        if uid not in self._tenders:
+            self._tenders[uid] = Tender(resource, self._api, self._store, self._site)
+        views = [self._view(job, pods) for job in jobs]
+        return LOOK_AGAIN_S if self._tenders[uid].tend(resource, views, pods) else RESYNC_S
+
+    def _view(self, job: Object, pods: list[Object]) -> JobView:
+        label = "batch.kubernetes.io/controller-uid"
+        own = [pod for pod in pods if pod["metadata"]["labels"].get(label) == uid_of(job)]
+        return JobView(
+            job, own, [w for item in (job, *own) for w in self._warnings.group(uid_of(item))]
+        )
+
+    def _report(self, uid: str, error: Exception) -> None:
+        from_store = isinstance(error, HilumError) and not isinstance(error, ApiError)
+        cause = str(error) if isinstance(error, HilumError) else traceback.format_exc()
+        log.warning("pass failed", run_uid=uid, cause=cause)
+        if uid in self._tenders and not isinstance(error, ApiError):
+            trouble = HilumError(str(error), "StoreError" if from_store else "ControllerError")
+            with suppress(Exception):  # this worker must go on, whatever is wrong with the run
+                self._tenders[uid].show_trouble("Waiting", trouble)
+
+
+def serve(api: Api, store: Store, site: Site, lease: str, health_port: int) -> None:
+    """Stand by until elected, and lead until SIGTERM. Losing the lease ends the process."""
+    health, stopping = Health(health_port), threading.Event()
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: stopping.set())
+    election = Election(api, lease, socket.gethostname())
+
+    while not election.is_leader():
+        health.beat()
+        if stopping.wait(RENEW_EVERY_S):
+            return
+    log.info("leading", namespace=api.namespace, store=store.uri)
+    Controller(api, store, site, health).start()
+    while not stopping.wait(RENEW_EVERY_S):
+        if not election.is_leader():
+            raise HilumError("The lease is lost, so another controller may be acting.")
+    election.resign()

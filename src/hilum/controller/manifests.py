@@ -1,0 +1,166 @@
+"""The Job, and for several nodes the Service, of one attempt at a step."""
+
+from hilum.controller.api import Object
+from hilum.controller.site import Site
+from hilum.errors import StoppedError
+from hilum.pipeline.step import Step, digest
+from hilum.spec.resources import Placement, Requests
+from hilum.spec.run import RunSpec
+
+RUN_LABEL = "hilum.dev/run"
+RUN_UID_LABEL = "hilum.dev/run-uid"
+KIND_LABEL = "hilum.dev/step-kind"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+STEP_ANNOTATION = "hilum.dev/step"
+ATTEMPT_ANNOTATION = "hilum.dev/attempt"
+SETTINGS_ANNOTATION = "hilum.dev/settings"
+RENDEZVOUS_PORT = 29500
+
+
+def job_name(owner: Object, step: Step) -> str:
+    """The same for the same attempt, so that it cannot be started twice. Also a DNS label."""
+    unique = digest(owner["metadata"]["uid"], step.name)[:8]
+    return f"{step.kind}-{owner['metadata']['name'][:30].rstrip('-')}-{unique}-{step.attempt}"
+
+
+def settings_digest(spec: RunSpec, step: Step) -> str:
+    """Of the settings in a Job that a user may change while it waits."""
+    requests = getattr(spec.resources.steps, step.kind)
+    placements = [spec.placement, *([spec.gpu_placement] if step.gpus else [])]
+    chosen = [block.model_dump(exclude_unset=True) for block in (requests, *placements)]
+    return digest(chosen, step.shards, step.nodes, step.processes, step.gpus)
+
+
+def job(owner: Object, spec: RunSpec, step: Step, uri: str, image: str, site: Site) -> Object:
+    name, placement = job_name(owner, step), _placement(spec, step, site)
+    labels = {
+        "app.kubernetes.io/managed-by": "hilum",
+        RUN_LABEL: owner["metadata"]["name"],
+        RUN_UID_LABEL: owner["metadata"]["uid"],
+        KIND_LABEL: step.kind,
+    }
+    annotations = {
+        STEP_ANNOTATION: step.name,
+        ATTEMPT_ANNOTATION: str(step.attempt),
+        SETTINGS_ANNOTATION: settings_digest(spec, step),
+    }
+    pod = _pod(spec, step, name, uri, image, site)
+    pod |= placement.model_dump(exclude={"queue"}, exclude_none=True)
+    pod_metadata = {
+        "labels": site.pod_metadata.get("labels", {}) | labels,
+        "annotations": site.pod_metadata.get("annotations", {}) | annotations,
+    }
+    pods = step.shards * step.nodes
+    indexed = {"completionMode": "Indexed", "completions": pods, "parallelism": pods}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": name,
+            "labels": labels | ({QUEUE_LABEL: placement.queue} if placement.queue else {}),
+            "annotations": annotations,
+            "ownerReferences": [reference_to(owner) | {"controller": True}],
+        },
+        "spec": {
+            "suspend": bool(placement.queue),  # Kueue lifts it
+            "backoffLimit": 0,  # the controller decides what is worth another attempt
+            "podFailurePolicy": _failure_policy(step),
+            "template": {"metadata": pod_metadata, "spec": pod},
+            **(indexed if step.runs_as == "shards" or step.nodes > 1 else {}),
+        },
+    }
+
+
+def headless_service(created_job: Object) -> Object:
+    """Gives the pods of a Job names in DNS, and goes when the Job does."""
+    name = created_job["metadata"]["name"]
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, "ownerReferences": [reference_to(created_job)]},
+        "spec": {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": {"batch.kubernetes.io/job-name": name},
+            "ports": [{"name": "rendezvous", "port": RENDEZVOUS_PORT}],
+        },
+    }
+
+
+def reference_to(item: Object) -> Object:
+    identity = {key: item["metadata"][key] for key in ("name", "uid")}
+    return {"apiVersion": item["apiVersion"], "kind": item["kind"], **identity}
+
+
+def _failure_policy(step: Step) -> Object:
+    """A disrupted pod is replaced, unless it has peers: they can only start again together."""
+    action = "FailJob" if step.nodes > 1 else "Ignore"
+    stopped = {"operator": "In", "values": [StoppedError.exit_status]}
+    return {
+        "rules": [
+            {"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+            {"action": action, "onExitCodes": stopped},
+        ]
+    }
+
+
+def _pod(spec: RunSpec, step: Step, name: str, uri: str, image: str, site: Site) -> Object:
+    env: list[Object] = [
+        {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    ]
+    if step.nodes > 1:
+        env += [
+            {"name": "PET_MASTER_ADDR", "value": f"{name}-0.{name}"},
+            {"name": "PET_MASTER_PORT", "value": str(RENDEZVOUS_PORT)},
+        ]
+    if not step.gpus:  # a default NVIDIA runtime would otherwise be free to show every card
+        env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
+    mounts = [{"name": "scratch", "mountPath": "/tmp"}, {"name": "shm", "mountPath": "/dev/shm"}]
+    volumes = [
+        {"name": "scratch", "emptyDir": {}},
+        {"name": "shm", "emptyDir": {"medium": "Memory"}},
+    ]
+
+    container = site.container | {
+        "name": "step",
+        "image": image,
+        "args": ["step", uri],
+        "env": [*env, *site.container.get("env", [])],
+        "volumeMounts": [*mounts, *site.container.get("volumeMounts", [])],
+        "resources": _resources(spec, step, site),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return site.pod | {
+        "containers": [container],
+        "volumes": [*volumes, *site.pod.get("volumes", [])],
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        # As process 1, Python would not die of a SIGTERM that came before its handler.
+        "shareProcessNamespace": True,
+        **({"subdomain": name} if step.nodes > 1 else {}),
+    }
+
+
+def _resources(spec: RunSpec, step: Step, site: Site) -> Object:
+    own = getattr(spec.resources.steps, step.kind).model_dump(exclude_none=True)
+    asked = Requests.model_validate(getattr(site.steps, step.kind).model_dump() | own)
+    limits = {site.gpu_resource: str(step.gpus)} if step.gpus else {}
+    for resource, gib in (("memory", asked.memory_gib), ("ephemeral-storage", asked.scratch_gib)):
+        if gib:
+            limits[resource] = f"{round(gib * 1024)}Mi"
+    requests = dict(limits)
+    if asked.cpus:
+        limits["cpu"] = f"{round(asked.cpus * 1000)}m"
+        requests["cpu"] = f"{round(min(asked.reserved_cpus or asked.cpus, asked.cpus) * 1000)}m"
+    return {"limits": limits, "requests": requests}
+
+
+def _placement(spec: RunSpec, step: Step, site: Site) -> Placement:
+    """Selectors and tolerations add up; of the other settings, the last that is set holds."""
+    for_gpus = [site.gpu_placement, spec.gpu_placement] if step.gpus else [Placement()] * 2
+    layers = [site.placement, for_gpus[0], spec.placement, for_gpus[1]]
+    merged = {k: v for layer in layers for k, v in layer.model_dump(exclude_none=True).items()}
+    merged["nodeSelector"] = {k: v for layer in layers for k, v in layer.node_selector.items()}
+    merged["tolerations"] = [toleration for layer in layers for toleration in layer.tolerations]
+    return Placement.model_validate(merged)

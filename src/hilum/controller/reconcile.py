@@ -1,0 +1,153 @@
+"""From what is, to what should happen next. Pure: the caller looks, and the caller acts."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from hilum.controller.api import Object
+from hilum.controller.diagnosis import JobView, annotation, diagnose, is_alive, rejected
+from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
+from hilum.errors import HilumError, RefusalError
+from hilum.pipeline.planner import Plan, Summaries
+from hilum.pipeline.status import RunStatus, StepStatus
+from hilum.pipeline.step import Step
+from hilum.pipeline.summaries import EvaluateSummary
+from hilum.spec.run import RunSpec
+
+ACTIVE = ("Waiting", "Running")
+# A pod that outlives its step's result by this much is repeating another run's work.
+TIME_TO_EXIT = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Observation:
+    spec: RunSpec
+    status: RunStatus
+    plan: Plan
+    summaries: Summaries
+    store_uri: str
+    now: datetime
+    jobs: list[JobView] = field(default_factory=list)
+    pods: list[Object] = field(default_factory=list)  # also those whose Job is gone
+    rejections: dict[str, str] = field(default_factory=dict)  # of Jobs, by step name
+
+
+@dataclass
+class Decision:
+    status: RunStatus
+    start: list[Step] = field(default_factory=list)
+    remove: list[JobView] = field(default_factory=list)
+
+
+def reconcile(seen: Observation) -> Decision:
+    decision = Decision(seen.status.model_copy(deep=True))
+    decision.status.follow(seen.plan, seen.now)
+    _note_divergence(seen, decision.status)
+    _grant_retry(seen, decision.status)
+    for view in seen.jobs:
+        if not _keep_job(seen, view, decision.status):
+            decision.remove.append(view)
+    _start_ready_steps(seen, decision)
+    _conclude(seen, decision.status)
+    return decision
+
+
+def _note_divergence(seen: Observation, status: RunStatus) -> None:
+    for step in status.steps:
+        if step.state == "Done" and (seen.summaries(step.key) or {}).get("diverged"):
+            step.become(
+                "Done",
+                "Diverged",
+                "The loss became NaN; only earlier epochs count. Lower the rate.",
+            )
+
+
+def _grant_retry(seen: Observation, status: RunStatus) -> None:
+    if seen.spec.retry != status.retry:
+        status.retry = seen.spec.retry
+        for step in status.steps:
+            if step.state == "Failed":
+                step.become("Pending")
+                step.failures = 0
+
+
+def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
+    """Brings the Job's step up to date, and says whether the Job is still wanted."""
+    step = next((step for step in status.steps if step.name == view.step), None)
+    if step is None or view.attempt != step.attempt:
+        return False
+    if step.state == "Done":
+        exiting = step.finished and seen.now - step.finished < TIME_TO_EXIT
+        return bool(exiting) and view.has_running_pod and not seen.spec.suspend
+    if seen.spec.suspend:
+        return _end_attempt(step)
+
+    verdict = diagnose(view, seen.now)
+    if verdict.state == "Disrupted":
+        return _end_attempt(step, verdict.reason, verdict.message)
+    if verdict.state == "Failed":
+        step.failures += 1
+        _end_attempt(step, verdict.reason, verdict.message)
+        if verdict.reason != HilumError.reason or step.failures > seen.spec.resources.retries:
+            step.state = "Failed"
+        return False
+
+    planned = next(planned for planned in seen.plan.steps if planned.name == step.name)
+    stuck = verdict.state == "Waiting" or verdict.reason
+    if stuck and view.settings != settings_digest(seen.spec, planned):
+        return _end_attempt(step)
+    step.become(verdict.state, verdict.reason, verdict.message)
+    step.progress = view.progress
+    return True
+
+
+def _end_attempt(step: StepStatus, reason: str | None = None, message: str | None = None) -> bool:
+    """The next Job gets a new name, so nothing waits for the old one to disappear."""
+    step.attempt += 1
+    step.become("Pending", reason, message)
+    return False
+
+
+def _start_ready_steps(seen: Observation, decision: Decision) -> None:
+    steps = {step.name: step for step in decision.status.steps}
+    with_job = {view.step for view in seen.jobs if view not in decision.remove}
+    # An ended attempt's pod may still be writing the checkpoint that the next must read.
+    with_pod = {annotation(pod, STEP_ANNOTATION) for pod in seen.pods if is_alive(pod, seen.now)}
+    free = seen.spec.resources.max_parallel_steps - sum(s.state in ACTIVE for s in steps.values())
+
+    for planned in seen.plan.ready:
+        step = steps[planned.name]
+        if step.state == "Failed" or step.name in with_job:
+            continue
+        if seen.spec.suspend:
+            step.become("Pending")
+        elif step.name not in with_pod and (step.state in ACTIVE or free > 0):
+            free -= step.state not in ACTIVE
+            step.state, step.started = "Waiting", step.started or seen.now
+            if step.name in seen.rejections:
+                step.become("Waiting", *rejected(seen.rejections[step.name])[1:])
+            decision.start.append(planned.model_copy(update={"attempt": step.attempt}))
+
+
+def _conclude(seen: Observation, status: RunStatus) -> None:
+    states = {step.name: step.state for step in status.steps}
+    troubled = [step for step in status.steps if step.reason and step.state != "Done"]
+    worst = min(troubled, key=lambda step: step.state != "Failed", default=None)
+    status.reason = worst.reason if worst else None
+    status.message = f"{worst.name}: {worst.message}" if worst else None
+
+    if seen.plan.refusal:
+        status.phase, status.reason = "Failed", RefusalError.reason
+        status.message = seen.plan.refusal
+    elif not seen.plan.remaining:
+        summary = EvaluateSummary.model_validate(seen.summaries(seen.plan.steps[-1].key))
+        status.complete(summary, seen.store_uri)
+    elif all(states[step.name] == "Failed" for step in seen.plan.ready):
+        status.phase = "Failed"
+    elif seen.spec.suspend and any(is_alive(pod, seen.now) for pod in seen.pods):
+        status.phase, status.reason = "Running", "Suspending"
+        status.message = "Its pods are saving checkpoints."
+    elif seen.spec.suspend:
+        status.phase = "Suspended"
+    else:
+        held_up = any(step.state == "Waiting" for step in troubled)
+        status.phase = "Waiting" if held_up and "Running" not in states.values() else "Running"

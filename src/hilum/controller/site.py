@@ -1,0 +1,35 @@
+"""What the chart decides for every run. A TrainingRun can change none of the pods' rights."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from hilum.errors import RefusalError
+from hilum.spec.base import Block
+from hilum.spec.resources import Placement, StepRequests
+from hilum.spec.run import RunSpec
+
+
+class Site(Block):
+    images: dict[str, str]
+    gpu_resource: str = "nvidia.com/gpu"
+    steps: StepRequests = StepRequests()
+    placement: Placement = Placement()
+    gpu_placement: Placement = Placement()
+    data_folders: list[str] = []  # where the read-only data volumes are mounted
+    # Parts of each Job's pod template, in Kubernetes' own words.
+    pod_metadata: dict[str, dict[str, str]] = {}
+    pod: dict[str, Any] = {}
+    container: dict[str, Any] = {}
+
+    def refuse_other_paths(self, spec: RunSpec) -> None:
+        """Anything else in a pod's file system is the pod's own, such as its credentials."""
+        starts = [m.start_from for m in spec.detection.models if m.start_from]
+        files = [start for start in starts if set(start) & set(".:~") or start.startswith("/")]
+        for place in (spec.data.source, *files):
+            path = PurePosixPath(place)
+            mounted = ".." not in path.parts and any(map(path.is_relative_to, self.data_folders))
+            if not mounted and not place.startswith("s3://"):
+                folders = ", ".join(self.data_folders) or "none"
+                raise RefusalError(
+                    f"{place} is neither an s3:// URI nor in a data volume ({folders})."
+                )

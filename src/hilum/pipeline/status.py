@@ -1,0 +1,68 @@
+"""How far a run has come, as both runners keep it in the store."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from hilum.pipeline.planner import Plan
+from hilum.pipeline.summaries import EvaluateSummary
+
+Phase = Literal["Running", "Waiting", "Suspended", "Complete", "Failed", "Stopped", "Lost"]
+StepState = Literal["Pending", "Waiting", "Running", "Done", "Failed"]
+
+
+class StepStatus(BaseModel):
+    name: str
+    key: str
+    state: StepState = "Pending"  # Waiting: it has a Job, but no running pod
+    cached: bool = False
+    reason: str | None = None
+    message: str | None = None
+    progress: str | None = None
+    attempt: int = 0
+    failures: int = 0  # attempts that cost a retry
+    started: datetime | None = None
+    finished: datetime | None = None
+
+    @property
+    def seconds(self) -> int | None:
+        return (
+            round((self.finished - self.started).total_seconds())
+            if self.started and self.finished
+            else None
+        )
+
+    def become(
+        self, state: StepState, reason: str | None = None, message: str | None = None
+    ) -> None:
+        self.state, self.reason, self.message, self.progress = state, reason, message, None
+
+
+class RunStatus(BaseModel):
+    format_version: Literal[1] = 1
+    name: str
+    id: str
+    phase: Phase = "Running"
+    reason: str | None = None
+    message: str | None = None
+    model: str | None = None
+    report: str | None = None
+    metrics: dict[str, Any] | None = None
+    steps: list[StepStatus] = []
+    images: dict[str, str] = {}  # that a run on a cluster started with
+    retry: int = 0  # the value of spec.retry that was last acted on
+    heartbeat: datetime | None = None  # of a local runner
+
+    def follow(self, plan: Plan, now: datetime) -> None:
+        """List the plan's steps, and mark those that have a result."""
+        known = {step.name: step for step in self.steps}
+        self.steps = [known.get(s.name) or StepStatus(name=s.name, key=s.key) for s in plan.steps]
+        for step in self.steps:
+            if step.state != "Done" and step.key in plan.done:
+                step.become("Done")
+                step.cached, step.finished = step.started is None, now
+
+    def complete(self, summary: EvaluateSummary, store_uri: str) -> None:
+        self.phase, self.metrics = "Complete", summary.metrics
+        self.model, self.report = f"{store_uri}/{summary.model}", f"{store_uri}/{summary.report}"

@@ -1,0 +1,125 @@
+"""`hilum step`: watch over a step's work, keep its log in the store, and say how it ended."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from hilum.errors import HilumError, StoppedError
+from hilum.pipeline.processes import PYTHON
+from hilum.pipeline.results import Results
+from hilum.pipeline.runs import OUT_OF_MEMORY, RunFolder
+from hilum.settings import read_settings, thread_limits
+from hilum.telemetry import progress_in
+
+SAVE_LOG_EVERY_S = 5
+
+
+def work_arguments(role: str, uri: str, scratch: Path, shard: int) -> list[str]:
+    return ["-m", "hilum.steps", role, uri, str(scratch), str(shard)]
+
+
+def error_for(exit_status: int) -> HilumError:
+    """What is known of a process that left no cause of its own."""
+    if exit_status in (-signal.SIGTERM, StoppedError.exit_status):
+        return StoppedError("Stopped by a signal.")
+    if exit_status == -signal.SIGKILL:
+        return OUT_OF_MEMORY
+    return HilumError(f"A process ended with status {exit_status}.")
+
+
+def supervise(uri: str, shard: int) -> None:
+    folder, step = RunFolder.of_step(uri)
+    if Results(folder.store).find(step.key):  # another run got there first
+        return
+    with TemporaryDirectory(prefix="hilum-", dir=read_settings().scratch) as scratch:
+        process = subprocess.Popen(
+            [*PYTHON, *work_arguments("main", uri, Path(scratch), shard)],
+            env=thread_limits(step.processes) | dict(os.environ),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+        # Only the first node of a training reports progress.
+        patient = step.runs_as == "torchrun" and shard > 0
+        timeout_s = float("inf") if patient else folder.run().spec.resources.stall_timeout_s
+        error = _Watch(process, folder, step.name).until_it_ends(timeout_s)
+    if isinstance(error, StoppedError):
+        raise error
+    if error:
+        folder.record_failure(step, error)
+        raise folder.failure(step) or error
+
+
+class _Watch:
+    def __init__(self, process: subprocess.Popen[str], folder: RunFolder, step_name: str) -> None:
+        self._process, self._folder, self._step_name = process, folder, step_name
+        self._writer = os.environ.get("POD_NAME") or uuid.uuid4().hex[:12]
+        self._lines: list[str] = []
+        self._progress: str | None = None
+        self._heard_at = time.monotonic()
+        self._stopping = False
+        signal.signal(signal.SIGTERM, lambda *_: self._stop())
+
+    def until_it_ends(self, stall_timeout_s: float) -> HilumError | None:
+        listener = threading.Thread(target=self._listen, daemon=True)
+        listener.start()
+        stalled, saved_lines = False, 0
+        while listener.is_alive():
+            listener.join(SAVE_LOG_EVERY_S)
+            if len(self._lines) > saved_lines:
+                with suppress(HilumError, OSError):  # no reason to end work that is going well
+                    saved_lines = self._save()
+            if time.monotonic() - self._heard_at > stall_timeout_s:
+                stalled = True
+                self._kill()
+                break
+
+        exit_status = self._process.wait()
+        if stalled:
+            return HilumError(
+                f"It made no progress for {stall_timeout_s:g} s and was ended. Look for a hung "
+                "GPU, network or store, or raise resources.stallTimeoutS.",
+                "Stalled",
+            )
+        return (
+            error_for(-signal.SIGTERM if self._stopping else exit_status) if exit_status else None
+        )
+
+    def _listen(self) -> None:
+        for line in self._process.stdout or ():
+            self._heard_at = time.monotonic()
+            self._lines.append(line)
+            self._progress = progress_in(line) or self._progress
+            try:
+                print(line, end="", file=sys.stderr, flush=True)
+            except BrokenPipeError:  # the runner is gone
+                self._stop()
+
+    def _save(self) -> int:
+        lines = list(self._lines)
+        self._folder.save_log(self._step_name, self._writer, "".join(lines))
+        if self._progress:
+            self._folder.save_progress(self._step_name, self._progress)
+        return len(lines)
+
+    def _stop(self) -> None:
+        if not self._stopping:
+            self._stopping = True
+            self._process.terminate()
+
+    def _kill(self) -> None:
+        """torchrun gives each worker a session of its own, so no one signal reaches them all."""
+        with suppress(psutil.NoSuchProcess):
+            root = psutil.Process(self._process.pid)
+            for process in [root, *root.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()

@@ -1,0 +1,87 @@
+"""What the API server accepts, and what the chart's accounts may do."""
+
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from hilum.spec.run import TrainingRun
+from tests.support.cluster import CHART, eventually, tiny_document
+from tests.support.commands import ROOT
+
+DRY = ["--dry-run=server", "--validate=strict"]
+
+
+def test_the_jobs_and_the_example_values_are_accepted(cluster):
+    cluster.kubectl("apply", "--filename", ROOT / "jobs", *DRY)
+    example = ["--values", ROOT / "deploy/values-gpu.yaml"]
+    cluster.call("helm", "lint", "--strict", CHART, *example)
+    rendered = cluster.call("helm", "template", "example", CHART, *example).stdout
+    assert (
+        "PodSecurity" not in cluster.kubectl("apply", "--filename=-", *DRY, stdin=rendered).stderr
+    )
+
+
+def test_kubectl_explains_each_setting(cluster):
+    explained = cluster.kubectl("explain", "trainingrun.spec.training.batchSize").stdout
+    assert "over all processes together. Default: 16." in explained
+
+
+@pytest.mark.parametrize(
+    ("block", "change", "message"),
+    [
+        ("training", {"epochs": 0}, "greater than or equal to 1"),
+        ("training", {"lerningRates": [1]}, "unknown field"),
+        ("training", {"batchSize": 7}, "must be a multiple"),
+        ("split", {"folds": 3}, "either folds"),
+        ("detection", {"models": [{"seed": 1}, {"name": "rfcn"}]}, "name of its own"),
+        ("detection", {"ensemble": {"members": ["rfcn", "b"]}}, "must name models"),
+        ("detection", {"sampling": {"patchVoxels": [18, 16, 16]}}, "multiples"),
+        ("resources", {"image": "mine"}, "unknown field"),
+    ],
+)
+def test_a_bad_spec_is_refused_by_the_api_server_as_by_hilum(cluster, block, change, message):
+    document = tiny_document()
+    document["spec"][block] |= change
+    with pytest.raises(ValidationError):
+        TrainingRun.model_validate(document)
+    assert message in cluster.apply(document, *DRY, check=False).stderr
+
+
+def test_a_run_is_pinned_but_for_its_resources_and_placement(cluster):
+    cluster.start("pinned", "suspend=true")
+    cluster.patch("pinned", {"resources": {"gradientAccumulation": 2}, "placement": {"queue": "a"}})
+    for change in ({"training": {"epochs": 9}}, {"split": None}):
+        patch = ["patch", "trun/pinned", "--type=merge", "--patch", json.dumps({"spec": change})]
+        assert "cannot change" in cluster.kubectl(*patch, check=False).stderr
+
+
+def test_job_pods_have_no_token_and_the_controller_no_secrets(cluster):
+    cluster.start("parked", "placement.nodeSelector={nowhere: here}")
+    (pod,) = eventually(lambda: cluster.of_run("pods", "parked"))
+    assert {volume["name"] for volume in pod["spec"]["volumes"]} == {"scratch", "shm", "ca"}
+
+    def may(account, *action):
+        user = f"--as=system:serviceaccount:{cluster.namespace}:hilum-{account}"
+        return cluster.kubectl("auth", "can-i", *action, user, check=False).returncode == 0
+
+    assert may("controller", "create", "jobs")
+    assert not may("controller", "get", "secrets")
+    assert not may("controller", "create", "jobs", "--namespace=default")
+    assert not may("job", "get", "pods")
+    assert not may("submitter", "create", "jobs")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("store.urii=s3://a", "urii"),
+        ("store.uri=/tmp", "does not match"),
+        ("store.workloadIdentity.role=a", "exactly one of"),
+        ("store.caConfigMap=ca", "must start with https"),
+        ("images.repository=", "Set images.repository"),
+    ],
+)
+def test_wrong_values_fail_with_a_sentence(cluster, setting, message):
+    values = ["--values", ROOT / "deploy/values-gpu.yaml", "--set", setting]
+    assert message in cluster.call("helm", "template", "a", CHART, *values, check=False).stderr

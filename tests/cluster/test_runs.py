@@ -1,0 +1,176 @@
+import json
+import re
+import subprocess
+
+import pytest
+
+from hilum.datasets.phantoms import write_phantoms
+from hilum.store import open_store
+from tests.cluster.conftest import upload
+from tests.support.cluster import eventually
+from tests.support.commands import executed, hilum, hilum_json, tiny_run
+
+# Enough to find nodules, so that equal metrics are not just equal zeros.
+LEARNS = "training={epochs: 1, stepsPerEpoch: 200, batchSize: 8, warmupSteps: 20}"
+
+
+def logged(name, event):
+    lines = hilum("logs", name).stdout.splitlines()
+    return [json.loads(line) for line in lines if f'"event": "{event}"' in line]
+
+
+def test_a_run_through_pods_scores_as_it_does_locally(cluster, phantoms, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    cluster.start("plain", LEARNS)
+    local = hilum_json("run", *tiny_run(phantoms, tmp_path, LEARNS))
+    cluster.kubectl("wait", "--for=condition=Complete", "trainingrun/plain", "--timeout=5m")
+
+    stored = hilum_json("status", "plain")
+    assert stored["metrics"] == local["metrics"]
+    assert stored["metrics"]["true_positives"] > 0
+    assert cluster.status("plain")["report"] == stored["report"]
+    score = f"{local['metrics']['cpm']:.3f}"
+    assert re.search(rf"plain +Complete +6/6 +CPM {score}", cluster.kubectl("get", "trun").stdout)
+    assert {"StepDone", "Complete"} <= {event["reason"] for event in cluster.events("plain")}
+
+    eventually(lambda: not cluster.of_run("jobs,pods", "plain"))
+    assert len(logged("plain", "validated")) == 1
+
+
+def test_a_training_survives_every_disruption(cluster):
+    cluster.start(
+        "hardy", "training={epochs: 1, stepsPerEpoch: 900, batchSize: 4}", "resources.processes=1"
+    )
+    watch = ["kubectl", "-n", cluster.namespace, "get", "jobs", "--watch", "--no-headers"]
+    columns = "--output=custom-columns=A:.metadata.uid,B:.metadata.annotations.hilum\\.dev/step"
+    with subprocess.Popen([*watch, columns], stdout=subprocess.PIPE, text=True) as jobs:
+        try:
+            first = cluster.training_pod("hardy")
+            cluster.evict(first)
+            second = cluster.training_pod("hardy", other_than=[first])
+
+            cluster.patch("hardy", {"suspend": True})
+            cluster.until("hardy", phase="Suspended")
+            eventually(lambda: not cluster.of_run("jobs,pods", "hardy"))
+            cluster.patch("hardy", {"suspend": False})
+            cluster.training_pod("hardy", other_than=[first, second])
+
+            # Process 1 is deaf to signals from inside, but not to its limit on CPU time.
+            kill = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (0, 0))"
+            cluster.python_in("deployment/hilum-controller", kill)
+            controller = ["pods", "--selector=app.kubernetes.io/component=controller"]
+            eventually(lambda: '"exitCode": 137' in json.dumps(cluster.get(*controller)))
+
+            cluster.helm_upgrade("--set-string=images.tag=2")
+            assert cluster.status("hardy")["phase"] == "Running"
+            status = cluster.until("hardy", phase="Complete")
+        finally:
+            jobs.kill()
+        steps = [line.split()[1] for line in {" ".join(line.split()) for line in jobs.stdout}]
+
+    # One Job for each step that ran after the watch began, and one more for the suspension.
+    assert {step: steps.count(step) for step in steps if steps.count(step) > 1} == {
+        "train-rfcn-holdout-0.01": 2
+    }
+    assert not any(step.get("failures") for step in status["steps"])
+    resumed = [event["at_step"] for event in logged("hardy", "resumed")]
+    assert resumed == [
+        int(re.search(r"\d+", e["detail"])[0])
+        for e in logged("hardy", "stopped")
+        if "step" in e["detail"]
+    ]
+    assert len(resumed) == 2
+
+    pulled = [
+        e["message"]
+        for e in cluster.get("events")
+        if e["reason"] == "Pulled" and "evaluate-hardy" in e["involvedObject"]["name"]
+    ]
+    assert len(pulled) == 1
+    assert "evaluate:1" in pulled[0]
+
+
+def test_a_training_over_two_pods_completes_even_if_one_is_evicted(cluster):
+    sizes = ["resources.nodes=2", "resources.processes=1"]
+    cluster.start("wide", "training={epochs: 1, stepsPerEpoch: 250, batchSize: 4}", *sizes)
+    leader = cluster.training_pod("wide")
+    (peer,) = {pod["metadata"]["name"] for pod in cluster.of_run("pods", "wide", "train")} - {
+        leader
+    }
+    cluster.evict(peer)
+
+    status = cluster.until("wide", phase="Complete")
+    assert not any(step.get("failures") for step in status["steps"])
+    assert len(logged("wide", "resumed")) == 2
+    eventually(
+        lambda: [service["metadata"]["name"] for service in cluster.get("services")] == ["minio"]
+    )
+
+
+def test_the_retraining_trigger_picks_up_new_scans_and_nothing_else(cluster, tmp_path):
+    def retrain(job):
+        cluster.kubectl("create", "job", job, "--from=cronjob/hilum-retrain-lungs")
+        cluster.kubectl("wait", "--for=condition=Complete", f"job/{job}", "--timeout=2m")
+        name = cluster.kubectl("logs", f"job/{job}").stdout.strip()
+        cluster.until(name, phase="Complete")
+        return hilum_json("status", name)
+
+    write_phantoms(tmp_path, subsets=4, scans_per_subset=1)
+    upload(tmp_path, "s3://datasets/growing")
+    first = retrain("first")
+    assert executed(retrain("unchanged")) == ["index"]
+
+    write_phantoms(tmp_path, subsets=5, scans_per_subset=1)
+    upload(tmp_path, "s3://datasets/growing")
+    grown = retrain("grown")
+    assert [event["scan"] for event in logged(grown["name"], "prepared")] == ["phantom-4-0"]
+    assert grown["model"] != first["model"]
+
+    cluster.kubectl("delete", "trainingrun", grown["name"])
+    assert open_store(grown["model"].rpartition("/")[0]).read("model.safetensors")
+
+
+@pytest.fixture
+def two_fake_gpus(cluster):
+    node = cluster.get("nodes")[0]
+    if "nvidia.com/gpu" in node["status"]["capacity"]:
+        pytest.skip("this node has GPUs of its own")
+
+    def advertise(change):
+        patch = json.dumps([{"path": "/status/capacity/nvidia.com~1gpu", **change}])
+        cluster.kubectl(
+            "patch",
+            "node",
+            node["metadata"]["name"],
+            "--subresource=status",
+            "--type=json",
+            "--patch",
+            patch,
+        )
+
+    advertise({"op": "add", "value": "2"})
+    yield
+    advertise({"op": "remove"})
+
+
+def test_two_gpus_are_scheduled_and_three_are_waited_for(cluster, two_fake_gpus):
+    on_gpus = ["resources.device=gpu", "training.batchSize=6"]
+    cluster.start("two", *on_gpus)
+    cluster.start("three", *on_gpus, "resources.processes=3")
+
+    # Its pod ran, and did not fall back to the CPU when the cards turned out not to be there.
+    assert (
+        "2 GPU(s) are asked for"
+        in cluster.until("two", phase="Failed", reason="Refused")["message"]
+    )
+    waiting = cluster.until("three", phase="Waiting", reason="Unschedulable")
+    assert "Insufficient nvidia.com/gpu" in waiting["message"]
+
+    cluster.kubectl("delete", "trainingrun", "three")
+    eventually(lambda: not cluster.of_run("jobs,pods", "three"))
+    eventually(lambda: hilum_json("status", "three")["reason"] == "Deleted")
+
+
+def test_helm_test_passes(cluster):
+    output = cluster.call("helm", "test", "hilum", "--logs", "--timeout=8m").stdout
+    assert re.search(r"Complete CPM [\d.]+ This score is synthetic", output)

@@ -1,0 +1,94 @@
+import subprocess
+import sys
+
+import pytest
+
+from hilum.controller import manifests
+from hilum.controller.site import Site
+from hilum.errors import RefusalError
+from hilum.pipeline.step import Step
+from hilum.settings import usable_cores
+from hilum.spec.loading import load_run
+from tests.controller.conftest import OWNER
+from tests.support.commands import ROOT, TINY_RUN
+
+SITE = Site(
+    images={},
+    steps={"train": {"cpus": 8, "reservedCpus": 4, "memoryGib": 16, "scratchGib": 20}},
+    placement={"nodeSelector": {"site": "a"}, "priorityClassName": "low"},
+    gpu_placement={"runtimeClassName": "nvidia", "tolerations": [{"key": "gpu"}]},
+    data_folders=["/data/scans"],
+)
+
+
+def job(kind, runs_as, *changes):
+    spec = load_run(TINY_RUN, ["resources.device=gpu", *changes]).spec
+    step = Step(name=kind, kind=kind, key="", image="train", runs_as=runs_as)
+    return manifests.job(OWNER, spec, step.sized(spec.resources, scans=9), "uri", "image", SITE)[
+        "spec"
+    ]
+
+
+def test_training_gets_its_gpus_and_the_sites_and_the_runs_placement():
+    changes = [
+        "placement={nodeSelector: {run: b}, priorityClassName: high}",
+        "resources.steps.train.cpus=2",
+    ]
+    pod = job("train", "torchrun", *changes)["template"]["spec"]
+    assert (pod["runtimeClassName"], pod["priorityClassName"]) == ("nvidia", "high")
+    assert pod["nodeSelector"] == {"site": "a", "run": "b"}
+    assert pod["tolerations"] == [{"key": "gpu", "operator": "Equal"}]
+    wanted = {
+        "nvidia.com/gpu": "2",
+        "cpu": "2000m",
+        "memory": "16384Mi",
+        "ephemeral-storage": "20480Mi",
+    }
+    assert pod["containers"][0]["resources"] == {"limits": wanted, "requests": wanted}
+
+
+def test_preprocessing_is_indexed_and_keeps_off_the_gpus():
+    spec = job("preprocess", "shards", "resources.preprocessShards=20")
+    assert (spec["completionMode"], spec["completions"]) == ("Indexed", 9)
+    assert "runtimeClassName" not in spec["template"]["spec"]
+    assert spec["template"]["spec"]["tolerations"] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "data.source=/etc/hilum",
+        "data.source=/data/scans/../../etc",
+        "data.source=/data/scans2",
+        "data.source=file:///etc",
+        "data.source=relative",
+        "detection.models.0.startFrom=/etc/passwd",
+    ],
+)
+def test_a_run_may_read_only_buckets_and_data_volumes(change):
+    allowed = ["data.source=/data/scans/luna", "detection.models.0.startFrom=earlier-run"]
+    SITE.refuse_other_paths(load_run(TINY_RUN, allowed).spec)
+    with pytest.raises(RefusalError, match="data volume"):
+        SITE.refuse_other_paths(load_run(TINY_RUN, [*allowed, change]).spec)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_threads_follow_the_cgroup_limit(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(f"{content}\n")
+    assert usable_cores(tmp_path) == cores
+
+
+def test_the_charts_definition_is_current():
+    written = subprocess.check_output([sys.executable, "-m", "hilum.controller.crd"])
+    assert (ROOT / "helm/hilum/templates/crd.yaml").read_bytes() == written, "run `make reference`"
