@@ -45,7 +45,8 @@ jobs:
     detect: {cpus: 2, memoryGib: 8, scratchGib: 2}
     ensemble: {cpus: 1, memoryGib: 2, scratchGib: 2}
     evaluate: {cpus: 1, memoryGib: 2, scratchGib: 2}
-  # As a run's spec.placement and spec.gpuPlacement, which add to these.
+  # As a run's spec.placement and spec.gpuPlacement, which add selectors and tolerations to
+  # these, and may name another class or queue.
   placement: {}
   gpuPlacement:
     tolerations:

@@ -16,7 +16,7 @@ def test_the_jobs_and_the_example_values_are_accepted(cluster):
     cluster.kubectl("apply", "--filename", ROOT / "jobs", *DRY)
     example = ["--values", ROOT / "deploy/values-gpu.yaml"]
     cluster.call("helm", "lint", "--strict", CHART, *example)
-    rendered = cluster.call("helm", "template", "example", CHART, *example).stdout
+    rendered = cluster.call("helm", "template", "hilum", CHART, *example, "--no-hooks").stdout
     assert (
         "PodSecurity" not in cluster.kubectl("apply", "--filename=-", *DRY, stdin=rendered).stderr
     )

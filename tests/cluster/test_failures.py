@@ -59,14 +59,19 @@ ballast = b"x" * 2**31
     assert '"resumed"' in hilum("logs", "hungry", "--step=train-rfcn-fold0").stdout
 
 
-def test_a_nan_loss_and_a_stall_are_named(cluster):
+def test_a_nan_loss_a_stall_and_a_full_scratch_space_are_named(cluster):
     cluster.start("nan", "training.learningRates=1e12", "resources.processes=1")
     cluster.start("hung", LONG, "resources.processes=1", "resources.stallTimeoutS=30")
     cluster.python_in(cluster.training_pod("hung"), FIND_THE_TRAINER + "trainer.suspend()")
+    cluster.start("cramped", LONG, "resources.processes=1", "resources.steps.train.scratchGib=0.05")
+    cluster.python_in(cluster.training_pod("cramped"), "open('/tmp/a', 'wb').write(bytes(10**8))")
 
     status = cluster.until("nan", phase="Failed", reason="Diverged")
     assert step(status, "train")["reason"] == "Diverged"
     assert "stallTimeoutS" in cluster.until("hung", phase="Failed", reason="Stalled")["message"]
+    assert (
+        "scratchGib" in cluster.until("cramped", phase="Failed", reason="OutOfScratch")["message"]
+    )
 
 
 def test_a_quota_and_a_missing_secret_hold_a_run_up_until_they_are_mended(cluster):

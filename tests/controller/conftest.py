@@ -26,6 +26,7 @@ class Scene:
 
     def __init__(self, *changes, folds=2):
         self.changes, self.jobs, self.stray_pods = list(changes), {}, []
+        self.site = Site(images={})
         self.status, index = RunStatus(name="run", id="id"), index_step("id")
         outlines = [FoldOutline(f"fold{n}", str(n), str(n), {}) for n in range(folds)]
         steps = detection_steps(self.run.spec, index, "data", outlines)
@@ -47,14 +48,14 @@ class Scene:
         plan = make_plan(run, "id", self.summaries.get)
         pods = self.stray_pods + [pod for view in jobs for pod in view.pods]
         seen = Observation(
-            run.spec, self.status, plan, self.summaries.get, "s3://b", now, jobs, pods
+            run.spec, self.status, plan, self.summaries.get, "s3://b", now, self.site, jobs, pods
         )
         decision = reconcile(seen)
         self.status = decision.status
         for view in decision.remove:
             del self.jobs[view.step]
         for step in decision.start:
-            job = manifests.job(OWNER, run.spec, step, "uri", "image", Site(images={}))
+            job = manifests.job(OWNER, run.spec, step, "uri", "image", self.site)
             self.jobs[step.name] = JobView(job | {"metadata": job["metadata"] | {"uid": "job"}})
         return decision
 

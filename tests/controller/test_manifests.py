@@ -31,7 +31,7 @@ def job(kind, runs_as, *changes):
 
 def test_training_gets_its_gpus_and_the_sites_and_the_runs_placement():
     changes = [
-        "placement={nodeSelector: {run: b}, priorityClassName: high}",
+        "placement={nodeSelector: {run: b, site: c}, priorityClassName: high}",
         "resources.steps.train.cpus=2",
     ]
     pod = job("train", "torchrun", *changes)["template"]["spec"]
@@ -63,6 +63,7 @@ def test_preprocessing_is_indexed_and_keeps_off_the_gpus():
         "data.source=file:///etc",
         "data.source=relative",
         "detection.models.0.startFrom=/etc/passwd",
+        "detection.models.0.startFrom=etc/passwd",
     ],
 )
 def test_a_run_may_read_only_buckets_and_data_volumes(change):

@@ -5,6 +5,8 @@ from datetime import timedelta
 import pytest
 
 from hilum.controller.display import events_between, shown_status
+from hilum.controller.reconcile import REST
+from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError
 from hilum.steps.__main__ import named
 from tests.controller.conftest import NOW, OWNER, Scene
@@ -29,6 +31,7 @@ def fail(scene, *pods, failure=None, reason="BackoffLimitExceeded"):
     }
     scene.jobs[FIRST] = replace(view, job=job, pods=list(pods), failure=failure)
     scene.reconcile()
+    scene.reconcile(NOW + REST)
     return scene.step(FIRST)
 
 
@@ -71,7 +74,6 @@ class OutOfMemoryError(RuntimeError):
             HilumError("peer"),
             "OutOfMemory",
         ),
-        (pod("Failed", message="Pod ephemeral local storage usage exceeds"), None, "OutOfScratch"),
         (pod("Failed"), named(OutOfMemoryError()), "GpuOutOfMemory"),
         (pod("Failed"), RefusalError("bad"), "Refused"),
     ],
@@ -104,6 +106,8 @@ def test_an_unnamed_error_is_retried_until_the_retries_are_spent(scene):
         ([pod("Failed")], "PodFailurePolicy"),
         ([pod("Failed", conditions=[DISRUPTED])], "Other"),
         ([], "Other"),
+        ([pod("Failed", reason="UnexpectedAdmissionError")], "Other"),
+        ([pod("Failed", state={"terminated": {"reason": "Unknown", "exitCode": 255}})], "Other"),
     ],
 )
 def test_a_disruption_costs_no_retry(scene, pods, reason):
@@ -115,7 +119,9 @@ def test_a_pod_on_a_lost_node_is_given_up_after_its_grace_period(scene):
     stuck = pod("Running", metadata={"deletionTimestamp": NOW.isoformat()})
     scene.jobs[FIRST] = replace(scene.jobs[FIRST], pods=[stuck])
     assert scene.reconcile().start == []
-    assert [step.attempt for step in scene.reconcile(NOW + timedelta(minutes=1)).start] == [1]
+    later = NOW + timedelta(minutes=1)
+    assert (scene.reconcile(later).start, scene.status.reason) == ([], "NodeLost")
+    assert [step.attempt for step in scene.reconcile(later + REST).start] == [1]
     assert scene.step(FIRST).failures == 0
 
 
@@ -136,6 +142,25 @@ def test_new_resources_replace_a_waiting_job_but_not_a_running_one(scene):
     assert [view.step for view in scene.reconcile().remove] == [SECOND]
     (container,) = scene.jobs[SECOND].job["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"] == {"memory": "3072Mi"}
+
+
+def test_mended_chart_values_replace_a_waiting_job_but_new_images_do_not(scene):
+    scene.site = Site(images={"train": "newer"})
+    assert scene.reconcile().remove == []
+    scene.site = Site(images={}, placement={"runtimeClassName": "mended"})
+    assert len(scene.reconcile().remove) == 2
+
+
+def test_a_sandbox_that_cannot_start_is_named(scene):
+    event = {
+        "reason": "FailedCreatePodSandBox",
+        "message": "no runtime",
+        "involvedObject": {"uid": "pod"},
+    }
+    stuck = pod("Pending", state={"waiting": {"reason": "ContainerCreating"}})
+    scene.jobs[FIRST] = replace(scene.jobs[FIRST], pods=[stuck], warnings=[event])
+    scene.reconcile()
+    assert (scene.status.phase, scene.status.reason) == ("Waiting", "CannotStart")
 
 
 def test_the_status_of_a_thousand_steps_stays_small_and_shows_the_failed():

@@ -289,6 +289,7 @@ spec:
                     description: The run's final model. Without it, that is the first of `models`.
                     properties:
                       members:
+                        maxItems: 16
                         minItems: 2
                         type: array
                         description: Names of the models whose marks are merged.
@@ -297,9 +298,9 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                 x-kubernetes-validations:
-                - rule: '!has(self.models) || self.models.all(m, m.?name.orValue("rfcn") != "ensemble" && self.models.exists_one(other, other.?name.orValue("rfcn") == m.?name.orValue("rfcn")))'
+                - rule: '!has(self.models) || self.models.all(m, (has(m.name) ? m.name : "rfcn") != "ensemble" && self.models.exists_one(other, (has(other.name) ? other.name : "rfcn") == (has(m.name) ? m.name : "rfcn")))'
                   message: give each model a name of its own, other than 'ensemble'
-                - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, m.?name.orValue("rfcn") == n))'
+                - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, (has(m.name) ? m.name : "rfcn") == n))'
                   message: ensemble.members must name models
                 - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
                   message: sampling.patchVoxels must be multiples of the last stage's stride, and larger
@@ -576,9 +577,11 @@ spec:
                     type: string
                     description: The pods' RuntimeClass, such as `nvidia`.
                   priorityClassName:
+                    minLength: 1
                     type: string
                     description: The pods' PriorityClass.
                   queue:
+                    minLength: 1
                     type: string
                     description: A Kueue LocalQueue. Jobs then wait, suspended, until Kueue admits them.
               gpuPlacement:
@@ -621,9 +624,11 @@ spec:
                     type: string
                     description: The pods' RuntimeClass, such as `nvidia`.
                   priorityClassName:
+                    minLength: 1
                     type: string
                     description: The pods' PriorityClass.
                   queue:
+                    minLength: 1
                     type: string
                     description: A Kueue LocalQueue. Jobs then wait, suspended, until Kueue admits them.
               suspend:
@@ -634,13 +639,13 @@ spec:
                 type: integer
                 description: 'Raise it to have the controller try the failed steps again, from their checkpoints. Default: 0.'
             x-kubernetes-validations:
-            - rule: self.?data == oldSelf.?data
+            - rule: has(self.data) == has(oldSelf.data) && (!has(self.data) || self.data == oldSelf.data)
               message: 'data cannot change. Create another run: finished steps are cached.'
-            - rule: self.?split == oldSelf.?split
+            - rule: has(self.split) == has(oldSelf.split) && (!has(self.split) || self.split == oldSelf.split)
               message: 'split cannot change. Create another run: finished steps are cached.'
-            - rule: self.?detection == oldSelf.?detection
+            - rule: has(self.detection) == has(oldSelf.detection) && (!has(self.detection) || self.detection == oldSelf.detection)
               message: 'detection cannot change. Create another run: finished steps are cached.'
-            - rule: self.?training == oldSelf.?training
+            - rule: has(self.training) == has(oldSelf.training) && (!has(self.training) || self.training == oldSelf.training)
               message: 'training cannot change. Create another run: finished steps are cached.'
             - rule: self.?training.?batchSize.orValue(16) % (self.?resources.?processes.orValue(2) * self.?resources.?nodes.orValue(1) * self.?resources.?gradientAccumulation.orValue(1)) == 0
               message: training.batchSize must be a multiple of nodes × processes × gradientAccumulation

@@ -6,10 +6,10 @@ metadata:
 rules:
   - {apiGroups: [hilum.dev], resources: [trainingruns], verbs: [list, watch]}
   - {apiGroups: [hilum.dev], resources: [trainingruns/status], verbs: [patch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [services], verbs: [get, create]}
+  - {apiGroups: [""], resources: [services], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [hilum], verbs: [get, update]}

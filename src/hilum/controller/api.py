@@ -68,14 +68,13 @@ class Api:
     def patch(self, path: str, operations: list[Object]) -> Object:
         return self._json("PATCH", path, operations, TIMEOUT_S, {})
 
-    def ensure(self, path: str, body: Object) -> Object:
+    def ensure(self, path: str, body: Object) -> None:
         """Create it, unless it exists."""
         try:
-            return self.create(path, body)
+            self.create(path, body)
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
-        return self.get(f"{path}/{body['metadata']['name']}")
 
     def delete(self, path: str) -> None:
         """With what it owns. Its being gone already is no error."""

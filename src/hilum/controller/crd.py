@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from hilum.controller.api import Object
 from hilum.controller.display import ShownStatus
-from hilum.spec.detection import Backbone
+from hilum.spec.detection import Backbone, Detector
 from hilum.spec.resources import Resources
 from hilum.spec.run import PINNED, RunSpec
 from hilum.spec.training import Training
@@ -37,12 +37,14 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
     parts = " * ".join(_or_default(f"resources.{key}", value) for key, value in sizes.items())
     named_sets = ("testSubsets", "testPatients", "validationSubsets", "validationPatients")
     no_named_set = " && ".join(f"size({_or_default(key, [])}) == 0" for key in named_sets)
-    name = 'm.?name.orValue("rfcn")'
+    # With orValue, the API server would lose track of a name's length and overrate the cost.
+    name, other = (f'(has({m}.name) ? {m}.name : "{Detector().name}")' for m in ("m", "other"))
     stages = f"size(m.?backbone.?layers.orValue({Backbone().layers}))"
     stride = f"[1, 2, 4, 8, 16][{stages}]"
     pinned = [
         (
-            f"self.?{key} == oldSelf.?{key}",
+            f"has(self.{key}) == has(oldSelf.{key}) && "
+            f"(!has(self.{key}) || self.{key} == oldSelf.{key})",
             f"{key} cannot change. Create another run: finished steps are cached.",
         )
         for key in PINNED
@@ -64,7 +66,7 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
         "Detection": [
             (
                 f'!has(self.models) || self.models.all(m, {name} != "ensemble" && '
-                f"self.models.exists_one(other, {name.replace('m.', 'other.', 1)} == {name}))",
+                f"self.models.exists_one(other, {other} == {name}))",
                 "give each model a name of its own, other than 'ensemble'",
             ),
             (

@@ -1,5 +1,6 @@
 """What became of a Job, in a named reason and with what to change."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -7,11 +8,13 @@ from typing import Literal, NamedTuple
 from hilum.controller.api import Object
 from hilum.controller.manifests import ATTEMPT_ANNOTATION, SETTINGS_ANNOTATION, STEP_ANNOTATION
 from hilum.errors import HilumError
-from hilum.pipeline.runs import OUT_OF_MEMORY
+from hilum.pipeline.runs import OUT_OF_MEMORY, PEERS_MISSING
 
 # A living kubelet has ended a deleted pod by then; deletionTimestamp includes the grace period.
 KUBELET_PATIENCE = timedelta(seconds=15)
 PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+OBSTACLE_EVENTS = {"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
+NODE_TROUBLE = re.compile(r"Unknown|ContainerStatusUnknown|UnexpectedAdmissionError|OutOf.*")
 
 
 class Verdict(NamedTuple):
@@ -39,6 +42,10 @@ class JobView:
     @property
     def settings(self) -> str:
         return annotation(self.job, SETTINGS_ANNOTATION)
+
+    @property
+    def spans_nodes(self) -> bool:
+        return "subdomain" in self.job["spec"]["template"]["spec"]
 
     @property
     def has_running_pod(self) -> bool:
@@ -73,7 +80,13 @@ def diagnose(view: JobView, now: datetime) -> Verdict:
     """For a Job whose step has no result."""
     if any(is_lost(pod, now) for pod in view.pods):
         return Verdict("Disrupted", "NodeLost", "Its node stopped answering.")
-    if failed := condition(view.job, "Failed"):
+    # The kubelet stops such a pod politely, so its Job would replace it for ever.
+    for pod in filter(_is_culprit, view.pods):
+        if re.search("ephemeral|EmptyDir", message := pod["status"].get("message", "")):
+            cure = "Raise the step's scratchGib below resources.steps."
+            return Verdict("Failed", "OutOfScratch", f"{message.strip()} {cure}")
+    # A failed Job has no running pod, so if one shows, the news of its end is still to come.
+    if (failed := condition(view.job, "Failed")) and not view.has_running_pod:
         return _why_it_failed(view, failed)
     if condition(view.job, "Complete"):
         return Verdict("Failed", "Error", "Its Job ended without a result.")
@@ -84,7 +97,7 @@ def diagnose(view: JobView, now: datetime) -> Verdict:
     obstacle = next(filter(None, (_obstacle(pod, view.warnings) for pod in pending)), None)
     if view.has_running_pod:
         return Verdict("Running", *obstacle[1:]) if obstacle else Verdict("Running")
-    refusal = _latest(view.warnings, "FailedCreate", view.job)
+    refusal = _latest(view.warnings, view.job)
     if refusal and not any(is_alive(pod, now) for pod in view.pods):
         return rejected(refusal)
     return obstacle or Verdict("Waiting")
@@ -102,32 +115,38 @@ def rejected(message: str) -> Verdict:
 
 def _why_it_failed(view: JobView, failed: Object) -> Verdict:
     # The policy fails a Job only for a disruption. Peers that then crash are not to blame.
-    stopped_together = "subdomain" in view.job["spec"]["template"]["spec"] and any(
+    stopped_together = view.spans_nodes and any(
         condition(pod, "DisruptionTarget") for pod in view.pods
     )
     if failed.get("reason") == "PodFailurePolicy" or stopped_together:
         return Verdict("Disrupted", "Disrupted", "One of its pods was evicted or preempted.")
 
-    culprits = [
-        p for p in view.pods if phase(p) == "Failed" and not condition(p, "DisruptionTarget")
-    ]
+    culprits = list(filter(_is_culprit, view.pods))
     endings = [
         state["terminated"] for pod in culprits for state in _states(pod) if "terminated" in state
     ]
     if any(ending.get("reason") == "OOMKilled" for ending in endings):
         return Verdict("Failed", OUT_OF_MEMORY.reason, str(OUT_OF_MEMORY))
-    for pod in culprits:
-        if "ephemeral" in (message := pod["status"].get("message", "")):
-            cure = "Raise the step's scratchGib below resources.steps."
-            return Verdict("Failed", "OutOfScratch", f"{message.strip()} {cure}")
     if view.failure:
-        return Verdict("Failed", view.failure.reason, str(view.failure))
+        no_fault = view.failure.reason == PEERS_MISSING
+        return Verdict(
+            "Disrupted" if no_fault else "Failed", view.failure.reason, str(view.failure)
+        )
+    for status in [pod["status"] for pod in culprits] + endings:
+        if NODE_TROUBLE.fullmatch(reason := status.get("reason", "")):
+            return Verdict(
+                "Disrupted", "NodeLost", f"Its node restarted or turned it away: {reason}."
+            )
     if not culprits:
         return Verdict("Disrupted", "Disrupted", "Its pod was deleted.")
     words = [e["message"] for e in endings if e.get("message")] or [
         culprits[0]["status"].get("message")
     ]
     return Verdict("Failed", "Error", (words[0] or "Its pod failed.").strip().splitlines()[-1])
+
+
+def _is_culprit(pod: Object) -> bool:
+    return phase(pod) == "Failed" and not condition(pod, "DisruptionTarget")
 
 
 def _obstacle(pod: Object, warnings: list[Object]) -> Verdict | None:
@@ -141,8 +160,8 @@ def _obstacle(pod: Object, warnings: list[Object]) -> Verdict | None:
             image = pod["spec"]["containers"][0]["image"]
             cure = "Push it, or mend the chart's image values and create the run again."
             return Verdict("Waiting", "ImagePullFailed", f"{image} cannot be pulled. {cure}")
-        cause = waiting.get("message") or _latest(warnings, "FailedMount", pod)
-        if cause and "secret" in cause.lower():
+        cause = waiting.get("message") or _latest(warnings, pod)
+        if cause and re.search(r"secret .* not found|find key .* in Secret", cause):
             return Verdict("Waiting", "MissingSecret", f"{cause}. Create it in this namespace.")
         if cause:
             return Verdict("Waiting", "CannotStart", f"{cause}. Check the chart's values.")
@@ -153,9 +172,11 @@ def _states(pod: Object) -> list[Object]:
     return [status["state"] for status in pod.get("status", {}).get("containerStatuses", [])]
 
 
-def _latest(warnings: list[Object], reason: str, about: Object) -> str | None:
+def _latest(warnings: list[Object], about: Object) -> str | None:
     uid = about["metadata"]["uid"]
     events = [
-        w for w in warnings if w["reason"] == reason and w["involvedObject"].get("uid") == uid
+        w
+        for w in warnings
+        if w["reason"] in OBSTACLE_EVENTS and w["involvedObject"].get("uid") == uid
     ]
     return max(events, key=lambda e: e.get("lastTimestamp") or "")["message"] if events else None

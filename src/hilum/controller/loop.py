@@ -7,7 +7,7 @@ import traceback
 from contextlib import suppress
 
 from hilum.controller.api import Api, ApiError, Object
-from hilum.controller.diagnosis import JobView
+from hilum.controller.diagnosis import OBSTACLE_EVENTS, JobView
 from hilum.controller.election import RENEW_EVERY_S, Election
 from hilum.controller.health import Health
 from hilum.controller.manifests import RUN_UID_LABEL
@@ -64,7 +64,7 @@ class Controller:
         self._queue.add(HEARTBEAT)
 
     def _wake_subject(self, event: Object) -> None:
-        if event["reason"] in ("FailedCreate", "FailedMount"):
+        if event["reason"] in OBSTACLE_EVENTS:
             for item in self._jobs.everything() + self._pods.everything():
                 if uid_of(item) == event["involvedObject"].get("uid"):
                     self._queue.add(run_of(item))

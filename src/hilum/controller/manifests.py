@@ -1,5 +1,7 @@
 """The Job, and for several nodes the Service, of one attempt at a step."""
 
+from collections import ChainMap
+
 from hilum.controller.api import Object
 from hilum.controller.site import Site
 from hilum.errors import StoppedError
@@ -23,11 +25,12 @@ def job_name(owner: Object, step: Step) -> str:
     return f"{step.kind}-{owner['metadata']['name'][:30].rstrip('-')}-{unique}-{step.attempt}"
 
 
-def settings_digest(spec: RunSpec, step: Step) -> str:
+def settings_digest(spec: RunSpec, step: Step, site: Site) -> str:
     """Of the settings in a Job that a user may change while it waits."""
     requests = getattr(spec.resources.steps, step.kind)
     placements = [spec.placement, *([spec.gpu_placement] if step.gpus else [])]
     chosen = [block.model_dump(exclude_unset=True) for block in (requests, *placements)]
+    chosen.append(site.model_dump(exclude={"images"}))  # a run keeps its own
     return digest(chosen, step.shards, step.nodes, step.processes, step.gpus)
 
 
@@ -42,7 +45,7 @@ def job(owner: Object, spec: RunSpec, step: Step, uri: str, image: str, site: Si
     annotations = {
         STEP_ANNOTATION: step.name,
         ATTEMPT_ANNOTATION: str(step.attempt),
-        SETTINGS_ANNOTATION: settings_digest(spec, step),
+        SETTINGS_ANNOTATION: settings_digest(spec, step, site),
     }
     pod = _pod(spec, step, name, uri, image, site)
     pod |= placement.model_dump(exclude={"queue"}, exclude_none=True)
@@ -74,10 +77,11 @@ def job(owner: Object, spec: RunSpec, step: Step, uri: str, image: str, site: Si
 def headless_service(created_job: Object) -> Object:
     """Gives the pods of a Job names in DNS, and goes when the Job does."""
     name = created_job["metadata"]["name"]
+    owner = reference_to(created_job | {"apiVersion": "batch/v1", "kind": "Job"})
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {"name": name, "ownerReferences": [reference_to(created_job)]},
+        "metadata": {"name": name, "ownerReferences": [owner]},
         "spec": {
             "clusterIP": "None",
             "publishNotReadyAddresses": True,
@@ -157,10 +161,10 @@ def _resources(spec: RunSpec, step: Step, site: Site) -> Object:
 
 
 def _placement(spec: RunSpec, step: Step, site: Site) -> Placement:
-    """Selectors and tolerations add up; of the other settings, the last that is set holds."""
+    """A run adds to the site's selectors and tolerations, and replaces its other settings."""
     for_gpus = [site.gpu_placement, spec.gpu_placement] if step.gpus else [Placement()] * 2
     layers = [site.placement, for_gpus[0], spec.placement, for_gpus[1]]
     merged = {k: v for layer in layers for k, v in layer.model_dump(exclude_none=True).items()}
-    merged["nodeSelector"] = {k: v for layer in layers for k, v in layer.node_selector.items()}
+    merged["nodeSelector"] = dict(ChainMap(*(layer.node_selector for layer in layers)))
     merged["tolerations"] = [toleration for layer in layers for toleration in layer.tolerations]
     return Placement.model_validate(merged)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from hilum.controller.api import Object
 from hilum.controller.diagnosis import JobView, annotation, diagnose, is_alive, rejected
 from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
+from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError
 from hilum.pipeline.planner import Plan, Summaries
 from hilum.pipeline.status import RunStatus, StepStatus
@@ -16,6 +17,8 @@ from hilum.spec.run import RunSpec
 ACTIVE = ("Waiting", "Running")
 # A pod that outlives its step's result by this much is repeating another run's work.
 TIME_TO_EXIT = timedelta(seconds=30)
+# Before trying again after a fault, so that a brief one does not use up every retry.
+REST = timedelta(seconds=15)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Observation:
     summaries: Summaries
     store_uri: str
     now: datetime
+    site: Site
     jobs: list[JobView] = field(default_factory=list)
     pods: list[Object] = field(default_factory=list)  # also those whose Job is gone
     rejections: dict[str, str] = field(default_factory=dict)  # of Jobs, by step name
@@ -82,18 +86,19 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
         return _end_attempt(step)
 
     verdict = diagnose(view, seen.now)
-    if verdict.state == "Disrupted":
-        return _end_attempt(step, verdict.reason, verdict.message)
-    if verdict.state == "Failed":
-        step.failures += 1
+    if verdict.state in ("Disrupted", "Failed"):
         _end_attempt(step, verdict.reason, verdict.message)
-        if verdict.reason != HilumError.reason or step.failures > seen.spec.resources.retries:
+        step.failures += verdict.state == "Failed"
+        spent = step.failures > seen.spec.resources.retries
+        if verdict.state == "Failed" and (spent or verdict.reason != HilumError.reason):
             step.state = "Failed"
+        elif verdict.reason != "Disrupted":
+            step.not_before = seen.now + REST
         return False
 
     planned = next(planned for planned in seen.plan.steps if planned.name == step.name)
     stuck = verdict.state == "Waiting" or verdict.reason
-    if stuck and view.settings != settings_digest(seen.spec, planned):
+    if stuck and view.settings != settings_digest(seen.spec, planned, seen.site):
         return _end_attempt(step)
     step.become(verdict.state, verdict.reason, verdict.message)
     step.progress = view.progress
@@ -118,8 +123,12 @@ def _start_ready_steps(seen: Observation, decision: Decision) -> None:
         step = steps[planned.name]
         if step.state == "Failed" or step.name in with_job:
             continue
+        if step.not_before and seen.now >= step.not_before:
+            step.not_before = None
         if seen.spec.suspend:
             step.become("Pending")
+        elif step.not_before:
+            continue
         elif step.name not in with_pod and (step.state in ACTIVE or free > 0):
             free -= step.state not in ACTIVE
             step.state, step.started = "Waiting", step.started or seen.now
@@ -130,8 +139,10 @@ def _start_ready_steps(seen: Observation, decision: Decision) -> None:
 
 def _conclude(seen: Observation, status: RunStatus) -> None:
     states = {step.name: step.state for step in status.steps}
-    troubled = [step for step in status.steps if step.reason and step.state != "Done"]
-    worst = min(troubled, key=lambda step: step.state != "Failed", default=None)
+    troubled = [step for step in status.steps if step.reason]
+    worst = min(
+        troubled, key=lambda step: (step.state != "Failed", step.state == "Done"), default=None
+    )
     status.reason = worst.reason if worst else None
     status.message = f"{worst.name}: {worst.message}" if worst else None
 

@@ -1,5 +1,6 @@
 """What the chart decides for every run. A TrainingRun can change none of the pods' rights."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -7,6 +8,8 @@ from hilum.errors import RefusalError
 from hilum.spec.base import Block
 from hilum.spec.resources import Placement, StepRequests
 from hilum.spec.run import RunSpec
+
+RUN_NAME = re.compile(r"[-a-z0-9]+(/\d{8}-[-\w]+)?")
 
 
 class Site(Block):
@@ -21,10 +24,15 @@ class Site(Block):
     pod: dict[str, Any] = {}
     container: dict[str, Any] = {}
 
+    def refuse_system_priority(self, spec: RunSpec) -> None:
+        for placement in (spec.placement, spec.gpu_placement):
+            if (name := placement.priority_class_name or "").startswith("system-"):
+                raise RefusalError(f"The priority class {name} is for the cluster's own pods.")
+
     def refuse_other_paths(self, spec: RunSpec) -> None:
         """Anything else in a pod's file system is the pod's own, such as its credentials."""
         starts = [m.start_from for m in spec.detection.models if m.start_from]
-        files = [start for start in starts if set(start) & set(".:~") or start.startswith("/")]
+        files = [start for start in starts if not RUN_NAME.fullmatch(start)]
         for place in (spec.data.source, *files):
             path = PurePosixPath(place)
             mounted = ".." not in path.parts and any(map(path.is_relative_to, self.data_folders))

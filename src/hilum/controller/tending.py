@@ -66,8 +66,16 @@ class Tender:
             self._tell(event)
         for view in decision.remove:
             self._remove(view)
-        return bool(rejections) or any(
-            phase(pod) == "Running" or "deletionTimestamp" in pod["metadata"] for pod in pods
+        for view in seen.jobs:
+            if view.spans_nodes and view not in decision.remove:
+                self._api.ensure("services", manifests.headless_service(view.job))
+        resting = any(step.not_before for step in decision.status.steps)
+        return (
+            bool(rejections)
+            or resting
+            or any(
+                phase(pod) == "Running" or "deletionTimestamp" in pod["metadata"] for pod in pods
+            )
         )
 
     def show_trouble(self, run_phase: Phase, error: HilumError) -> None:
@@ -89,7 +97,9 @@ class Tender:
             run = TrainingRun.model_validate(document | {"metadata": {"name": self._folder.name}})
         except ValidationError as error:
             raise RefusalError(explain(error)) from None
-        self._site.refuse_other_paths(run.spec)
+        self._site.refuse_system_priority(run.spec)
+        if "steps" not in self._shown:  # the paths cannot change once the run is under way
+            self._site.refuse_other_paths(run.spec)
         return run
 
     def _observe(self, run: TrainingRun, jobs: list[JobView], pods: list[Object]) -> Observation:
@@ -111,6 +121,7 @@ class Tender:
             jobs=[self._with_reports(v, steps[v.step]) if v.step in steps else v for v in jobs],
             pods=pods,
             rejections=self._rejections,
+            site=self._site,
         )
 
     def _stored_status(self) -> RunStatus:
@@ -143,9 +154,7 @@ class Tender:
         uri, image = self._folder.step_uri(step), status.images[step.image]
         job = manifests.job(self._resource, run.spec, step, uri, image, self._site)
         try:
-            created = self._api.ensure("jobs", job)
-            if step.nodes > 1:
-                self._api.ensure("services", manifests.headless_service(created))
+            self._api.ensure("jobs", job)
         except ApiError as error:
             if error.status not in REJECTIONS:
                 raise
@@ -157,7 +166,7 @@ class Tender:
         # A pod saves its own log, but one that was killed could not save the end of it.
         for pod in (pod["metadata"]["name"] for pod in view.pods if phase(pod) == "Failed"):
             if text := self._api.pod_log(pod):
-                self._folder.save_log(view.step, pod, text)
+                self._folder.extend_log(view.step, pod, text)
         self._api.delete(f"jobs/{view.job['metadata']['name']}")
 
     def _show(self, status: RunStatus) -> None:

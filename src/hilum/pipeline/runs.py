@@ -17,6 +17,7 @@ from hilum.store import Store, open_store
 
 # A local runner saves its status far more often than this.
 LOST_AFTER = timedelta(minutes=2)
+PEERS_MISSING = "PeersMissing"
 OUT_OF_MEMORY = HilumError(
     "It was killed, most likely for lack of memory. Raise the step's memoryGib below "
     "resources.steps, raise resources.gradientAccumulation or lower resources.tileMegavoxels.",
@@ -125,6 +126,12 @@ class RunFolder:
 
     def save_log(self, step_name: str, writer: str, text: str) -> None:
         self._write(f"logs/{step_name}/{writer}.log", text)
+
+    def extend_log(self, step_name: str, writer: str, text: str) -> None:
+        """With another copy of a writer's log, if that holds more."""
+        stored = self.store.read_if_present(self._key(f"logs/{step_name}/{writer}.log"))
+        if len(text.encode()) > len(stored or b""):
+            self.save_log(step_name, writer, text)
 
     def log(self, step_name: str) -> str:
         """Of all shards and attempts, in the order in which they began."""

@@ -22,6 +22,7 @@ class StepStatus(BaseModel):
     progress: str | None = None
     attempt: int = 0
     failures: int = 0  # attempts that cost a retry
+    not_before: datetime | None = None  # of the next attempt
     started: datetime | None = None
     finished: datetime | None = None
 
@@ -37,6 +38,7 @@ class StepStatus(BaseModel):
         self, state: StepState, reason: str | None = None, message: str | None = None
     ) -> None:
         self.state, self.reason, self.message, self.progress = state, reason, message, None
+        self.not_before = None
 
 
 class RunStatus(BaseModel):

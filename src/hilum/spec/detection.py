@@ -73,7 +73,7 @@ class Sampling(Block):
 
 
 class Ensemble(Block):
-    members: list[Name] = Field(min_length=2)
+    members: list[Name] = Field(min_length=2, max_length=16)
     """Names of the models whose marks are merged."""
 
 

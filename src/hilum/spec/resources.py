@@ -75,7 +75,7 @@ class Placement(Block):
     tolerations: list[Toleration] = []
     runtime_class_name: str | None = None
     """The pods' RuntimeClass, such as `nvidia`."""
-    priority_class_name: str | None = None
+    priority_class_name: str | None = Field(default=None, min_length=1)
     """The pods' PriorityClass."""
-    queue: str | None = None
+    queue: str | None = Field(default=None, min_length=1)
     """A Kueue LocalQueue. Jobs then wait, suspended, until Kueue admits them."""

@@ -1,13 +1,16 @@
 """Running a step's workers under torchrun, with checkpoints in the store."""
 
+import math
 import os
 import signal
 
+from torch.distributed import DistError
 from torch.distributed import run as launcher
 from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-from hilum.errors import StoppedError
+from hilum.errors import HilumError, StoppedError
+from hilum.pipeline.runs import PEERS_MISSING
 from hilum.steps.context import Context
 from hilum.steps.supervisor import error_for, work_arguments
 
@@ -24,6 +27,9 @@ def torchrun(context: Context) -> None:
     ]
     if "PET_MASTER_ADDR" in os.environ:  # torchrun's own variable, set in a Job of several pods
         options += [f"--nnodes={context.step.nodes}", f"--node-rank={context.shard}"]
+        # Giving up frees the GPUs, which another half-placed training may be waiting for.
+        patience_s = math.ceil(context.spec.resources.stall_timeout_s / 2)
+        options.append(f"--rdzv-conf=timeout={patience_s}")
     else:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         options += ["--standalone", "--local-addr=127.0.0.1"]
@@ -34,6 +40,9 @@ def torchrun(context: Context) -> None:
         launcher.run(launcher.parse_args([*options, *worker]))
     except SignalException:
         raise StoppedError("Stopped by a signal.") from None
+    except DistError as error:
+        message = f"Its pods did not all meet ({error}). Check for free nodes and network policies."
+        raise HilumError(message, PEERS_MISSING if context.step.nodes > 1 else None) from None
     except ChildFailedError as error:
         statuses = [failure.exitcode for failure in error.failures.values()]
         first = error.get_first_failure()[1].exitcode
