@@ -17,7 +17,7 @@ ENV PATH=/opt/hilum/bin:$PATH \
 COPY constraints.txt /opt/
 RUN python3 -m venv /opt/hilum \
     && pip install --constraint /opt/constraints.txt \
-        boto3 psutil pydantic-settings rich ruamel.yaml structlog typer
+        boto3 prometheus-client psutil pydantic-settings rich ruamel.yaml structlog typer
 ENTRYPOINT ["hilum"]
 
 FROM base AS code

@@ -7,6 +7,7 @@ CLUSTER_PROGRAMS := kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-c
 	kubernetes-helm=3.19.0 etcd=3.4.16 coredns=1.8.4
 TARGETS := controller preprocess evaluate train ensemble
 TAG ?= 0.1.0
+export PATH := $(PATH):$(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/promtool/usr/bin
 
 .PHONY: install demo test lint test-local test-cluster test-images benchmark-controller images reference
 
@@ -23,8 +24,8 @@ lint: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-local: .venv/.dev-installed .tools/minio
-	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest --ignore tests/cluster
+test-local: .venv/.dev-installed .tools/minio .tools/promtool
+	$(BIN)/pytest --ignore tests/cluster
 
 # In your own cluster if HILUM_TEST_IMAGES is set, and otherwise in a throwaway one.
 OBSTACLE := $(shell $(CLUSTER)/obstacle)
@@ -39,7 +40,7 @@ test-cluster: .venv/.dev-installed
 benchmark-controller: .venv/.dev-installed
 	$(IN_CLUSTER) $(BIN)/python -m benchmarks.controller
 
-test-images: .tools/cluster .tools/minio
+test-images: .tools/cluster .tools/minio .tools/prometheus .tools/promtool
 	$(CLUSTER)/build-images
 
 # make images REPOSITORY=registry.example.org/hilum [TAG=…] [TORCH=…] [BASE_IMAGE=…] [PUSH=]
@@ -52,9 +53,11 @@ images:
 		$(if $(PUSH),docker push $(REPOSITORY)/$$target:$(TAG);) \
 	done
 
-reference: .venv/.installed
+reference: .venv/.dev-installed
 	$(BIN)/python -m hilum.spec.reference > docs/spec.md
 	$(BIN)/python -m hilum.controller.crd > helm/hilum/templates/crd.yaml
+	$(BIN)/python -m hilum.monitoring.reference > docs/metrics.md
+	$(BIN)/python deploy/monitoring/dashboards.py helm/hilum/dashboards
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -71,3 +74,12 @@ reference: .venv/.installed
 
 .tools/cluster:
 	$(CONDA) "$(CURDIR)/$@" $(CLUSTER_PROGRAMS)
+
+# Debian's server cannot discover pods, and conda-forge's comes without promtool.
+.tools/prometheus:
+	$(CONDA) "$(CURDIR)/$@" prometheus=2.34.0
+
+# Unpacked and not installed, which would start a server. The tests say if it is missing.
+.tools/promtool:
+	mkdir -p .tools
+	-cd .tools && apt-get download -qq prometheus && dpkg --extract prometheus_*.deb promtool && rm prometheus_*.deb

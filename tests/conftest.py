@@ -28,6 +28,11 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
+def promtool():
+    return program("promtool")
+
+
+@pytest.fixture(scope="session")
 def real_data():
     if "HILUM_TEST_DATA" not in os.environ:
         pytest.skip("HILUM_TEST_DATA is not set")

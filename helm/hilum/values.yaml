@@ -72,6 +72,16 @@ user:
 #     spec: {data: {source: s3://datasets/lungs}, detection: {}}
 retraining: {}
 
+monitoring:
+  # annotations: prometheus.io/scrape on the pods.
+  # operator: a PodMonitor, a ServiceMonitor and a PrometheusRule. none: neither.
+  scrape: annotations
+  # For the operator's objects: the scrape interval, and the labels that your Prometheus selects.
+  interval: 30s
+  labels: {}
+  # ConfigMaps with this label, for Grafana's sidecar. Empty installs no dashboards.
+  dashboardLabel: grafana_dashboard
+
 test:
   # Have `helm test` train on two GPUs, over NCCL.
   gpus: false

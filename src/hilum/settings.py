@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     """Whether the bucket's name goes in the URL's path or in its host name."""
     scratch: DirectoryPath | None = None
     """Folder for a step's local copies of objects. Unset means the system's temporary folder."""
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
+    """Port on which `hilum step` serves live metrics. The chart sets it; `hilum run` ignores it."""
     log_format: Literal["auto", "json"] = "auto"
     """`auto` draws progress bars on a terminal and writes JSON lines elsewhere."""
 

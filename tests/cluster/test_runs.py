@@ -73,6 +73,7 @@ def test_a_training_survives_every_disruption(cluster):
         "train-rfcn-holdout-0.01": 2
     }
     assert not any(step.get("failures") for step in status["steps"])
+    assert status["usage"]["disruptions"] == 1
     resumed = [event["at_step"] for event in logged("hardy", "resumed")]
     assert resumed == [
         int(re.search(r"\d+", e["detail"])[0])

@@ -90,3 +90,11 @@ resources:
 volumeMounts:
   - {name: runs, mountPath: /runs, readOnly: true}
 {{- end }}
+
+{{/* Takes the root context and a port. */}}
+{{- define "hilum.scrapeAnnotations" -}}
+{{- if eq (index . 0).Values.monitoring.scrape "annotations" -}}
+prometheus.io/scrape: "true"
+prometheus.io/port: {{ index . 1 | quote }}
+{{- end }}
+{{- end }}

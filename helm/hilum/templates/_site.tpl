@@ -9,7 +9,7 @@ images:
 dataFolders: [{{ range .Values.dataVolumes }}/data/{{ .name }}, {{ end }}]
 podMetadata:
   labels: {{ toJson $jobs.podLabels }}
-  annotations: {{ toJson $jobs.podAnnotations }}
+  annotations: {{ include "hilum.scrapeAnnotations" (list . 8080) | fromYaml | merge (dict) $jobs.podAnnotations | toJson }}
 pod:
   serviceAccountName: {{ .Release.Name }}-job
   terminationGracePeriodSeconds: {{ $jobs.terminationGraceS }}
@@ -24,8 +24,11 @@ pod:
   {{- end }}
 container:
   {{- include "hilum.container" . | nindent 2 }}
+  ports:
+    - {name: metrics, containerPort: 8080}
   env:
     {{- include "hilum.storeEnv" . | nindent 4 }}
+    - {name: HILUM_METRICS_PORT, value: "8080"}
     - {name: TORCH_ELASTIC_SHUTDOWN_TIMEOUT, value: {{ $jobs.terminationGraceS | quote }}}
     {{- range $name, $value := $jobs.env }}
     - {name: {{ $name | quote }}, value: {{ $value | quote }}}

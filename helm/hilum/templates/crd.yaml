@@ -732,6 +732,84 @@ spec:
               report:
                 type: string
                 description: URI of the report.
+              results:
+                type: array
+                description: Each model's scores on the test patients.
+                items:
+                  required:
+                  - name
+                  - scores
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: As in the spec, or `ensemble`.
+                    final:
+                      type: boolean
+                      description: "Whether this is the run's own model. Default: false."
+                    scores:
+                      type: object
+                      description: Those of cpm, accuracy, sensitivity, specificity and dice that it has.
+                      additionalProperties:
+                        type: number
+                    cpmInterval:
+                      type: array
+                      description: The ends of the 95% interval.
+                      items:
+                        type: number
+                    froc:
+                      type: object
+                      description: Sensitivity by false positives per scan.
+                      additionalProperties:
+                        type: number
+              usage:
+                type: object
+                description: What the run has used and achieved so far, which the controller exports as metrics.
+                properties:
+                  steps:
+                    type: object
+                    description: How many steps are in each state.
+                    additionalProperties:
+                      type: integer
+                  gpus:
+                    type: integer
+                    description: 'GPUs that its running Jobs hold. Default: 0.'
+                  asOf:
+                    type: string
+                    description: When `steps` or `gpus` last changed.
+                  gpuSeconds:
+                    type: number
+                    description: 'Until `asOf`. Default: 0.'
+                  waitSeconds:
+                    type: number
+                    description: 'Time that Jobs had no running pod, until `asOf`. Default: 0.'
+                  ended:
+                    type: string
+                    description: When the run completed or failed.
+                  stepSeconds:
+                    type: object
+                    description: Time that finished steps took, by kind.
+                    additionalProperties:
+                      type: integer
+                  retries:
+                    type: integer
+                    description: 'Steps tried again after a failure. Default: 0.'
+                  disruptions:
+                    type: integer
+                    description: 'Evictions, preemptions and lost nodes. Default: 0.'
+                  cacheHits:
+                    type: integer
+                    description: 'Steps that earlier runs had done. Default: 0.'
+                  scans:
+                    type: object
+                    description: How many were accepted and refused.
+                    additionalProperties:
+                      type: integer
+                  validationScores:
+                    type: object
+                    description: Each model's best so far, averaged over folds.
+                    additionalProperties:
+                      type: number
               steps:
                 type: array
                 description: At most 50, failed and running ones before others. `hilum status` lists all.

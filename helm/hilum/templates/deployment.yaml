@@ -16,6 +16,7 @@ spec:
         app.kubernetes.io/component: controller
       annotations:
         checksum/site: {{ include "hilum.site" . | sha256sum }}
+        {{- include "hilum.scrapeAnnotations" (list . 8080) | nindent 8 }}
     spec:
       serviceAccountName: {{ .Release.Name }}-controller
       {{- include "hilum.pod" . | nindent 6 }}
@@ -27,14 +28,14 @@ spec:
           {{- include "hilum.container" . | nindent 10 }}
           env: {{- include "hilum.storeEnv" . | nindent 12 }}
           ports:
-            - {name: health, containerPort: 8080}
+            - {name: metrics, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /healthz, port: metrics}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 120
           livenessProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           resources: {{ toJson .Values.controller.resources }}
           volumeMounts:

@@ -48,6 +48,17 @@ class JobView:
         return "subdomain" in self.job["spec"]["template"]["spec"]
 
     @property
+    def disrupted_pods(self) -> list[Object]:
+        """Kueue preempts by plain deletion, as a failing Job also does with its other pods."""
+        failing = condition(self.job, "FailureTarget")
+        return [
+            pod
+            for pod in self.pods
+            if condition(pod, "DisruptionTarget")
+            or ("deletionTimestamp" in pod["metadata"] and not failing)
+        ]
+
+    @property
     def has_running_pod(self) -> bool:
         return any(phase(pod) == "Running" for pod in self.pods)
 

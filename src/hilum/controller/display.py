@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from hilum.controller.api import Object
-from hilum.pipeline.status import Phase, RunStatus, StepState, StepStatus
+from hilum.pipeline.status import Phase, RunStatus, StepState, StepStatus, Usage
 from hilum.spec.base import Block
 
 MOST_STEPS = 50
 LONGEST_MESSAGE = 1000
 LONGEST_STEP_MESSAGE = 300
+SCORES = ("cpm", "accuracy", "sensitivity", "specificity", "dice")
 NEWSWORTHINESS = ["Failed", "Running", "Waiting", "Pending", "Done"]
 
 
@@ -46,6 +47,19 @@ class ShownStep(Block):
     """Attempts that cost a retry."""
 
 
+class ShownModel(Block):
+    name: str
+    """As in the spec, or `ensemble`."""
+    final: bool = False
+    """Whether this is the run's own model."""
+    scores: dict[str, float]
+    """Those of cpm, accuracy, sensitivity, specificity and dice that it has."""
+    cpm_interval: list[float] = []
+    """The ends of the 95% interval."""
+    froc: dict[str, float] = {}
+    """Sensitivity by false positives per scan."""
+
+
 class ShownStatus(Block):
     phase: Phase
     """Running, Waiting, Suspended, Complete or Failed."""
@@ -71,6 +85,9 @@ class ShownStatus(Block):
     """URI of the final model."""
     report: str | None = None
     """URI of the report."""
+    results: list[ShownModel] = []
+    """Each model's scores on the test patients."""
+    usage: Usage = Usage()
     steps: list[ShownStep] = []
     """At most 50, failed and running ones before others. `hilum status` lists all."""
 
@@ -94,9 +111,23 @@ def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
         caveat=status.metrics["caveat"] if status.metrics else None,
         model=status.model,
         report=status.report,
+        results=list(_results(status.metrics)) if status.metrics else [],
+        usage=status.usage,
         steps=[_shown_step(step) for step in status.steps if step.name in chosen],
     )
-    return shown.model_dump(exclude_defaults=True)
+    return shown.model_dump(mode="json", exclude_defaults=True)
+
+
+def _results(metrics: Object) -> Iterator[ShownModel]:
+    for name, model in metrics["models"].items():
+        figures = {"cpm": model["cpm"]} | model.get("candidates", {})
+        yield ShownModel(
+            name=name,
+            final=name == metrics["final_model"],
+            scores={key: figures[key] for key in SCORES if figures.get(key) is not None},
+            cpm_interval=model["cpm_ci"],
+            froc=model["sensitivity"],
+        )
 
 
 def _shown_step(step: StepStatus) -> ShownStep:
@@ -134,6 +165,8 @@ def events_between(before: RunStatus, after: RunStatus) -> Iterator[Event]:
         if step.reason and (step.reason, step.failures) != (was.reason, was.failures):
             kind: Literal["Normal", "Warning"] = "Normal" if step.reason == "Queued" else "Warning"
             yield Event(kind, step.reason, f"{step.name}: {step.message}")
+        elif len(step.disruptions) > len(was.disruptions):
+            yield Event("Warning", "Disrupted", f"{step.name}: a pod was evicted or preempted.")
         if step.state == was.state:
             continue
         if step.cached:

@@ -1,9 +1,13 @@
-"""The liveness probe: healthy for as long as passes keep completing."""
+"""The controller's port: /metrics, and a probe that is healthy while passes keep completing."""
 
 import threading
 import time
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
+
+from prometheus_client import MetricsHandler
+
+from hilum.controller.metrics import ControllerMetrics
 
 # Longer than a pass in which every call to a dead store times out.
 STUCK_AFTER_S = 300
@@ -11,11 +15,17 @@ STUCK_AFTER_S = 300
 
 class Health:
     def __init__(self, port: int, host: str = "") -> None:
+        self.metrics = ControllerMetrics()
         self.beat()
         health = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(MetricsHandler):
+            registry = health.metrics.registry
+
             def do_GET(self) -> None:
+                if self.path != "/healthz":
+                    super().do_GET()
+                    return
                 alive = time.monotonic() - health.beaten_at < STUCK_AFTER_S
                 self.send_response_only(HTTPStatus.OK if alive else HTTPStatus.SERVICE_UNAVAILABLE)
                 self.end_headers()
@@ -25,3 +35,4 @@ class Health:
 
     def beat(self) -> None:
         self.beaten_at = time.monotonic()
+        self.metrics.last_pass.set_to_current_time()

@@ -11,6 +11,7 @@ from hilum.controller.diagnosis import OBSTACLE_EVENTS, JobView
 from hilum.controller.election import RENEW_EVERY_S, Election
 from hilum.controller.health import Health
 from hilum.controller.manifests import RUN_UID_LABEL
+from hilum.controller.metrics import RunCollector
 from hilum.controller.mirror import Mirror
 from hilum.controller.queue import WorkQueue
 from hilum.controller.site import Site
@@ -56,9 +57,14 @@ class Controller:
         )
 
     def start(self) -> None:
+        metrics = self._health.metrics
+        metrics.registry.register(RunCollector(self._runs.everything))
+        metrics.leader.set(1)
         mirrors = (self._runs, self._jobs, self._pods, self._warnings)
         for mirror in mirrors:
-            threading.Thread(target=mirror.follow, daemon=True).start()
+            threading.Thread(
+                target=mirror.follow, args=[metrics.watch_restarts.inc], daemon=True
+            ).start()
         for _ in range(WORKERS):
             threading.Thread(target=self._work, args=[mirrors], daemon=True).start()
         self._queue.add(HEARTBEAT)
@@ -75,7 +81,8 @@ class Controller:
         while True:
             uid = self._queue.take()
             try:
-                after_s = LOOK_AGAIN_S if uid == HEARTBEAT else self._pass(uid)
+                with self._health.metrics.pass_duration.time():
+                    after_s = LOOK_AGAIN_S if uid == HEARTBEAT else self._pass(uid)
                 self._backoffs_s.pop(uid, None)
             except Exception as error:  # one broken run must not hold up another
                 after_s = self._backoffs_s[uid] = min(
@@ -117,6 +124,7 @@ class Controller:
     def _report(self, uid: str, error: Exception) -> None:
         from_store = isinstance(error, HilumError) and not isinstance(error, ApiError)
         cause = str(error) if isinstance(error, HilumError) else traceback.format_exc()
+        self._health.metrics.pass_errors.inc()
         log.warning("pass failed", run_uid=uid, cause=cause)
         if uid in self._tenders and not isinstance(error, ApiError):
             trouble = HilumError(str(error), "StoreError" if from_store else "ControllerError")

@@ -35,13 +35,14 @@ class Mirror:
         with self._lock:
             return [item for group in self._groups.values() for item in group.values()]
 
-    def follow(self) -> None:
+    def follow(self, on_restart: Callable[[], None] = lambda: None) -> None:
         """For ever. After any error, such as a 410 for an old version, it lists afresh."""
         while True:
             try:
                 self._watch_from(self._list())
             except Exception as error:
                 log.warning("watch restarts", of=self._plural, cause=str(error))
+                on_restart()
                 time.sleep(RETRY_S)
 
     def _list(self) -> str:

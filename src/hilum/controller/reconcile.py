@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from hilum.controller.accounting import keep_accounts
 from hilum.controller.api import Object
-from hilum.controller.diagnosis import JobView, annotation, diagnose, is_alive, rejected
+from hilum.controller.diagnosis import JobView, Verdict, annotation, diagnose, is_alive, rejected
 from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
 from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError
@@ -52,6 +53,7 @@ def reconcile(seen: Observation) -> Decision:
             decision.remove.append(view)
     _start_ready_steps(seen, decision)
     _conclude(seen, decision.status)
+    keep_accounts(decision.status, seen.plan, seen.summaries, seen.now)
     return decision
 
 
@@ -72,6 +74,7 @@ def _grant_retry(seen: Observation, status: RunStatus) -> None:
             if step.state == "Failed":
                 step.become("Pending")
                 step.failures = 0
+                status.usage.retries += 1
 
 
 def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
@@ -86,6 +89,7 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
         return _end_attempt(step)
 
     verdict = diagnose(view, seen.now)
+    _note_disruptions(step, view, verdict)
     if verdict.state in ("Disrupted", "Failed"):
         _end_attempt(step, verdict.reason, verdict.message)
         step.failures += verdict.state == "Failed"
@@ -94,6 +98,7 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
             step.state = "Failed"
         elif verdict.reason != "Disrupted":
             step.not_before = seen.now + REST
+            status.usage.retries += verdict.state == "Failed"
         return False
 
     planned = next(planned for planned in seen.plan.steps if planned.name == step.name)
@@ -103,6 +108,15 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
     step.become(verdict.state, verdict.reason, verdict.message)
     step.progress = view.progress
     return True
+
+
+def _note_disruptions(step: StepStatus, view: JobView, verdict: Verdict) -> None:
+    """A Job replaces an evicted pod by itself, so such pods are counted as they are seen."""
+    attempt = f"{step.attempt}/"
+    found = [attempt + pod["metadata"]["name"] for pod in view.disrupted_pods]
+    step.disruptions += [name for name in found if name not in step.disruptions]
+    if verdict.state == "Disrupted" and not any(d.startswith(attempt) for d in step.disruptions):
+        step.disruptions.append(attempt)
 
 
 def _end_attempt(step: StepStatus, reason: str | None = None, message: str | None = None) -> bool:

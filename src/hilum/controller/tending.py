@@ -18,7 +18,7 @@ from hilum.errors import HilumError, RefusalError
 from hilum.pipeline.planner import make_plan
 from hilum.pipeline.results import Results
 from hilum.pipeline.runs import RunFolder, run_id
-from hilum.pipeline.status import Phase, RunStatus
+from hilum.pipeline.status import Phase, RunStatus, Usage
 from hilum.pipeline.step import Step
 from hilum.spec.loading import explain
 from hilum.spec.run import TrainingRun
@@ -80,11 +80,15 @@ class Tender:
 
     def show_trouble(self, run_phase: Phase, error: HilumError) -> None:
         """For trouble with the run as a whole, which leaves its stored status as it is."""
+        # Without the store, the counters go on from what was last shown.
+        usage = Usage.model_validate(self._shown.get("usage", {}))
         status = self._status or RunStatus(name=self._folder.name, id=self._folder.id)
         trouble = {"phase": run_phase, "reason": error.reason, "message": str(error)}
+        if run_phase == "Failed":
+            usage.ended = usage.ended or datetime.now(UTC)
         if self._shown.get("reason") != error.reason:
             self._tell(Event("Warning", error.reason, str(error)))
-        self._show(status.model_copy(update=trouble))
+        self._show(status.model_copy(update=trouble | {"usage": usage}))
 
     def note_deletion(self) -> None:
         if self._status and self._status.phase not in ("Complete", "Failed"):

@@ -25,6 +25,7 @@ class StepProcesses:
 
         at_once = min(step.shards, usable_cores())
         self._environment = thread_limits(at_once * step.processes) | dict(os.environ)
+        self._environment.pop("HILUM_METRICS_PORT", None)  # shards would fight over it
         pool = ThreadPoolExecutor(at_once)
         self._shards: list[Future[None]] = [pool.submit(self._run, n) for n in range(step.shards)]
         pool.shutdown(wait=False)

@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from hilum.pipeline.planner import Plan
 from hilum.pipeline.summaries import EvaluateSummary
+from hilum.spec.base import Block
 
 Phase = Literal["Running", "Waiting", "Suspended", "Complete", "Failed", "Stopped", "Lost"]
 StepState = Literal["Pending", "Waiting", "Running", "Done", "Failed"]
@@ -22,6 +23,7 @@ class StepStatus(BaseModel):
     progress: str | None = None
     attempt: int = 0
     failures: int = 0  # attempts that cost a retry
+    disruptions: list[str] = []  # as ATTEMPT/POD, so that each is counted once
     not_before: datetime | None = None  # of the next attempt
     started: datetime | None = None
     finished: datetime | None = None
@@ -41,6 +43,46 @@ class StepStatus(BaseModel):
         self.not_before = None
 
 
+class Usage(Block):
+    """What the run has used and achieved so far, which the controller exports as metrics."""
+
+    steps: dict[str, int] = {}
+    """How many steps are in each state."""
+    gpus: int = 0
+    """GPUs that its running Jobs hold."""
+    as_of: datetime | None = None
+    """When `steps` or `gpus` last changed."""
+    gpu_seconds: float = 0
+    """Until `asOf`."""
+    wait_seconds: float = 0
+    """Time that Jobs had no running pod, until `asOf`."""
+    ended: datetime | None = None
+    """When the run completed or failed."""
+    step_seconds: dict[str, int] = {}
+    """Time that finished steps took, by kind."""
+    retries: int = 0
+    """Steps tried again after a failure."""
+    disruptions: int = 0
+    """Evictions, preemptions and lost nodes."""
+    cache_hits: int = 0
+    """Steps that earlier runs had done."""
+    scans: dict[str, int] = {}
+    """How many were accepted and refused."""
+    validation_scores: dict[str, float] = {}
+    """Each model's best so far, averaged over folds."""
+
+    model_config = ConfigDict(frozen=False)
+
+    def gpu_seconds_at(self, now: datetime) -> float:
+        return self.gpu_seconds + self.gpus * self._seconds_until(now)
+
+    def wait_seconds_at(self, now: datetime) -> float:
+        return self.wait_seconds + self.steps.get("Waiting", 0) * self._seconds_until(now)
+
+    def _seconds_until(self, now: datetime) -> float:
+        return max((now - (self.as_of or now)).total_seconds(), 0)
+
+
 class RunStatus(BaseModel):
     format_version: Literal[1] = 1
     name: str
@@ -52,6 +94,7 @@ class RunStatus(BaseModel):
     report: str | None = None
     metrics: dict[str, Any] | None = None
     steps: list[StepStatus] = []
+    usage: Usage = Field(default_factory=Usage)  # kept by the controller
     images: dict[str, str] = {}  # that a run on a cluster started with
     retry: int = 0  # the value of spec.retry that was last acted on
     heartbeat: datetime | None = None  # of a local runner

@@ -12,8 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from prometheus_client import start_http_server
 
 from hilum.errors import HilumError, StoppedError
+from hilum.monitoring.live import LiveMetrics
 from hilum.pipeline.processes import PYTHON
 from hilum.pipeline.results import Results
 from hilum.pipeline.runs import OUT_OF_MEMORY, RunFolder
@@ -62,11 +64,14 @@ def supervise(uri: str, shard: int) -> None:
 class _Watch:
     def __init__(self, process: subprocess.Popen[str], folder: RunFolder, step_name: str) -> None:
         self._process, self._folder, self._step_name = process, folder, step_name
+        self._metrics = LiveMetrics(folder.name, step_name)
         self._writer = os.environ.get("POD_NAME") or uuid.uuid4().hex[:12]
         self._lines: list[str] = []
         self._progress: str | None = None
         self._heard_at = time.monotonic()
         self._stopping = False
+        if port := read_settings().metrics_port:
+            start_http_server(port, registry=self._metrics.registry)
         signal.signal(signal.SIGTERM, lambda *_: self._stop())
 
     def until_it_ends(self, stall_timeout_s: float) -> HilumError | None:
@@ -98,6 +103,7 @@ class _Watch:
         for line in self._process.stdout or ():
             self._heard_at = time.monotonic()
             self._lines.append(line)
+            self._metrics.read(line)
             self._progress = progress_in(line) or self._progress
             try:
                 print(line, end="", file=sys.stderr, flush=True)

@@ -20,6 +20,7 @@ from hilum.training.batches import Batch, passes
 from hilum.training.checkpoints import CheckpointSink, TrainingState, copy_weights
 from hilum.training.devices import compute_dtype, place
 from hilum.training.history import LossRecord
+from hilum.training.pace import Pace
 from hilum.training.world import World
 
 STEPS_PER_RECORD = 25
@@ -80,6 +81,8 @@ class Trainer:
     def run(self) -> TrainingState:
         """Train to the end or until the loss diverges. A signal raises StoppedError."""
         self._resume()
+        if self.world.is_leader:
+            log.info("training begins", checkpoint_interval_s=self.resources.checkpoint_interval_s)
         history = self.state.history
         for epoch in range(len(history.validation_scores) + 1, self.spec.epochs + 1):
             self._train(range(history.step, epoch * self.spec.steps_per_epoch))
@@ -111,8 +114,10 @@ class Trainer:
     def _train(self, steps: range) -> None:
         self.loss.train()
         history, samples = self.state.history, self.task.samples()
-        batches = iter(passes(samples, steps, self.spec.batch_size, self.resources, self.world))
-        unrecorded = []
+        pace, unrecorded = Pace(), []
+        batches = pace.timing(
+            passes(samples, steps, self.spec.batch_size, self.resources, self.world)
+        )
         for step in steps:
             batch = islice(batches, self.resources.gradient_accumulation)
             unrecorded.append(self.accumulate_gradients(batch))
@@ -123,7 +128,7 @@ class Trainer:
             stopping, overdue = self.world.any(self.world.signalled, overdue)
             saving = stopping or overdue or history.step == steps.stop
             if saving or history.step % STEPS_PER_RECORD == 0:
-                self._record(unrecorded)
+                self._record(unrecorded, pace)
                 unrecorded = []
             if history.diverged:
                 return
@@ -141,7 +146,7 @@ class Trainer:
         scaler.update()
         optimiser.zero_grad()
 
-    def _record(self, losses: list[dict[str, Tensor]]) -> None:
+    def _record(self, losses: list[dict[str, Tensor]], pace: Pace) -> None:
         history = self.state.history
         means = self.world.mean(torch.stack([torch.stack([*s.values()]) for s in losses]).mean(0))
         # Batch norm can keep the loss finite after its running statistics have overflowed.
@@ -151,7 +156,14 @@ class Trainer:
             parts = dict(zip(losses[0], means.tolist(), strict=True))
             history.losses.append(LossRecord(step=history.step, parts=parts))
             if self.world.is_leader:
-                progress("training", history.step, self.spec.total_steps, loss=sum(parts.values()))
+                self._report(parts, pace.lap(len(losses) * self.spec.batch_size))
+
+    def _report(self, parts: dict[str, float], figures: dict[str, float]) -> None:
+        figures["learning_rate"] = self.state.optimiser.param_groups[0]["lr"]
+        if self.world.device.type == "cuda":
+            figures["gpu_memory_bytes"] = torch.cuda.max_memory_allocated()
+        done, total = self.state.history.step, self.spec.total_steps
+        progress("training", done, total, loss=sum(parts.values()), parts=parts, **figures)
 
     def _finish_epoch(self, epoch: int) -> None:
         self.world.adopt_leaders_buffers(self.task.network)
@@ -169,6 +181,7 @@ class Trainer:
         try:
             if self.world.is_leader:
                 self.sink.save(self.state.to_bytes())
+                log.info("checkpoint saved", at_step=self.state.history.step)
         except (HilumError, OSError) as error:  # ending the training would lose more
             log.warning("checkpoint not saved", cause=str(error))
         self._saved_at = time.monotonic()

@@ -1,0 +1,1 @@
+"""Prometheus metrics: what there is, and the live ones of a step."""

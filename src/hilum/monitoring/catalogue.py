@@ -1,0 +1,98 @@
+"""Every metric. Label values come from names in the spec and from fixed lists, never from data."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    name: str
+    help: str
+    labels: tuple[str, ...] = ()
+    kind: Literal["gauge", "counter", "histogram"] = "gauge"
+
+
+def _by_name(shared_labels: tuple[str, ...], *metrics: Metric) -> dict[str, Metric]:
+    """Keyed without the prefix that all share."""
+    return {
+        m.name: m._replace(name=f"hilum_{m.name}", labels=shared_labels + m.labels) for m in metrics
+    }
+
+
+LIVE = _by_name(
+    ("run", "step"),
+    Metric("step_last_progress_timestamp_seconds", "When the step last reported progress."),
+    Metric(
+        "preprocess_scans_total",
+        "Scans that this pod accepted or refused.",
+        ("outcome",),
+        "counter",
+    ),
+    Metric("training_steps_done", "Optimiser steps so far."),
+    Metric("training_steps_planned", "Optimiser steps in all."),
+    Metric("training_loss", "Mean loss of the latest steps."),
+    Metric("training_loss_part", "Each part of that loss.", ("part",)),
+    Metric("training_learning_rate", "The current learning rate."),
+    Metric("training_validation_score", "Validation score of the latest epoch."),
+    Metric("training_samples_per_second", "Throughput of the latest steps, over all processes."),
+    Metric("training_data_wait_ratio", "Share of the latest steps' time spent waiting for data."),
+    Metric("training_gpu_memory_bytes", "Peak memory allocated on the first process's GPU."),
+    Metric(
+        "training_last_checkpoint_timestamp_seconds",
+        "When the latest checkpoint was saved; before the first, when training began.",
+    ),
+    Metric(
+        "training_checkpoint_interval_seconds", "The time that is meant to lie between checkpoints."
+    ),
+)
+
+RUNS = _by_name(
+    ("run",),
+    Metric("run_info", "Always 1. The reason is that of the run's status.", ("template", "reason")),
+    Metric("run_phase", "1 for the run's phase, and 0 for the others.", ("phase",)),
+    Metric("run_steps", "Steps in each state.", ("state",)),
+    Metric("run_start_timestamp_seconds", "When the run was created."),
+    Metric("run_duration_seconds", "From its creation until it ended, or until now."),
+    Metric("run_step_seconds_total", "Time that its finished steps took.", ("kind",), "counter"),
+    Metric(
+        "run_queue_wait_seconds_total",
+        "Time that its Jobs had no running pod, summed.",
+        (),
+        "counter",
+    ),
+    Metric(
+        "run_gpu_seconds_total",
+        "Time that its running Jobs held GPUs, times their number.",
+        (),
+        "counter",
+    ),
+    Metric("run_retries_total", "Steps tried again after a failure.", (), "counter"),
+    Metric("run_disruptions_total", "Evictions, preemptions and lost nodes.", (), "counter"),
+    Metric("run_cache_hits_total", "Steps that earlier runs had done.", (), "counter"),
+    Metric("run_scans", "Scans accepted or refused, once preprocessing is done.", ("outcome",)),
+    Metric(
+        "run_validation_score", "Best validation score so far, averaged over folds.", ("model",)
+    ),
+)
+
+MODELS = _by_name(
+    ("run", "template", "model", "final", "caveat"),
+    Metric("model_cpm_ratio", "CPM on the test patients."),
+    Metric("model_cpm_bound_ratio", "The lower and upper end of its 95% interval.", ("bound",)),
+    Metric(
+        "model_froc_sensitivity_ratio",
+        "Sensitivity at the seven operating points.",
+        ("false_positives",),
+    ),
+    Metric("model_accuracy_ratio", "Accuracy; for a detector, over its proposals."),
+    Metric("model_sensitivity_ratio", "Sensitivity; for a detector, over its proposals."),
+    Metric("model_specificity_ratio", "Specificity; for a detector, over its proposals."),
+    Metric("model_dice_ratio", "Mean Dice, for a model that has one. Detectors do not."),
+)
+
+CONTROLLER = _by_name(
+    (),
+    Metric("controller_leader", "1 for the controller that holds the Lease, 0 for a standby."),
+    Metric("controller_last_pass_timestamp_seconds", "When its loop last showed life."),
+    Metric("controller_pass_duration_seconds", "Time of a pass over one run.", (), "histogram"),
+    Metric("controller_pass_errors_total", "Passes that ended in an error.", (), "counter"),
+    Metric("controller_watch_restarts_total", "Watches that had to list afresh.", (), "counter"),
+)
