@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from base64 import b64encode
 
 import pytest
 
@@ -175,3 +176,24 @@ def test_two_gpus_are_scheduled_and_three_are_waited_for(cluster, two_fake_gpus)
 def test_helm_test_passes(cluster):
     output = cluster.call("helm", "test", "hilum", "--logs", "--timeout=8m").stdout
     assert re.search(r"Complete CPM [\d.]+ This score is synthetic", output)
+
+
+def test_a_data_volume_is_a_source(cluster, phantoms):
+    """MinIO's own claim serves as the volume, and its pod puts the files there."""
+    for path in [phantoms / "annotations.csv", *phantoms.glob("subset[01]/*")]:
+        place = f"/data/plain/{path.relative_to(phantoms)}"
+        write = ["sh", "-c", f"mkdir -p {place.rpartition('/')[0]} && base64 -d > {place}"]
+        cluster.kubectl(
+            "exec",
+            "-i",
+            "deployment/minio",
+            "--",
+            *write,
+            stdin=b64encode(path.read_bytes()).decode(),
+        )
+    cluster.helm_upgrade(values={"dataVolumes": [{"name": "disk", "claim": "minio"}]})
+    try:
+        cluster.start("mounted", source="/data/disk/plain")
+        assert "2 of 4 scans are refused" in cluster.until("mounted", phase="Failed")["message"]
+    finally:
+        cluster.helm_upgrade(values={"dataVolumes": []})

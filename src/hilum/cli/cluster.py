@@ -44,8 +44,6 @@ def submit(
 
 def controller(
     site: Annotated[Path, typer.Option(exists=True, help="The chart's settings for job pods.")],
-    lease: Annotated[str, typer.Option(help="Name of the Lease to elect a leader on.")] = "hilum",
-    health_port: Annotated[int, typer.Option(help="Port of the liveness probe.")] = 8080,
     store: StoreUri = None,
 ) -> None:
     """Run this namespace's TrainingRuns as Jobs. This is what the chart starts."""
@@ -55,4 +53,4 @@ def controller(
 
     with showing_progress():
         settings = Site.model_validate_json(site.read_bytes())
-        serve(Api.connect(), chosen_store(store), settings, lease, health_port)
+        serve(Api.connect(), chosen_store(store), settings)

@@ -20,6 +20,8 @@ from hilum.errors import HilumError
 from hilum.store import Store
 from hilum.telemetry import log
 
+LEASE = "hilum"
+PORT = 8080
 WORKERS = 8
 LOOK_AGAIN_S = 10
 RESYNC_S = 600
@@ -132,12 +134,12 @@ class Controller:
                 self._tenders[uid].show_trouble("Waiting", trouble)
 
 
-def serve(api: Api, store: Store, site: Site, lease: str, health_port: int) -> None:
+def serve(api: Api, store: Store, site: Site) -> None:
     """Stand by until elected, and lead until SIGTERM. Losing the lease ends the process."""
-    health, stopping = Health(health_port), threading.Event()
+    health, stopping = Health(PORT), threading.Event()
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: stopping.set())
-    election = Election(api, lease, socket.gethostname())
+    election = Election(api, LEASE, socket.gethostname())
 
     while not election.is_leader():
         health.beat()

@@ -24,7 +24,6 @@ class PreprocessSummary(BaseModel):
 class TrainSummary(BaseModel):
     diverged: bool
     validation_score: float | None = None
-    best_epoch: int | None = None
 
 
 class EvaluateSummary(BaseModel):

@@ -1,5 +1,6 @@
 """Choosing the device and the precision to compute in."""
 
+import warnings
 from typing import Literal, TypeVar
 
 import torch
@@ -35,6 +36,8 @@ def compute_dtype(device: torch.device, precision: Literal["mixed", "full"]) -> 
 
 def place(network: Network, device: torch.device) -> Network:
     """Move to `device`, with channels last: the layout that convolutions are fastest in."""
+    # A 1×1×1 kernel is the same in either layout, but torch warns of the mismatch.
+    warnings.filterwarnings("ignore", "Grad strides do not match")
     for weight in network.to(device).parameters():
         if weight.ndim == 5:
             weight.data = weight.data.to(memory_format=torch.channels_last_3d)

@@ -67,7 +67,7 @@ class Trainer:
         self.task, self.spec, self.peak_rate = task, spec, peak_rate
         self.resources, self.world, self.sink = resources, world, sink
         self.dtype = compute_dtype(world.device, spec.precision)
-        self.loss = DistributedDataParallel(place(task.loss, world.device), broadcast_buffers=False)
+        self.loss = DistributedDataParallel(place(task.loss, world.device))
         optimiser = torch.optim.SGD(
             task.network.parameters(),
             momentum=spec.momentum,

@@ -27,17 +27,11 @@ def train(context: Context) -> None:
 
 def train_worker(context: Context) -> None:
     """What each process under torchrun runs."""
-    spec, arguments = context.spec, context.step.arguments
-    detector = next(model for model in spec.detection.models if model.name == arguments["model"])
-    scans = PreparedScans(context)
+    spec, fold, rate = context.spec, context.step.arguments["fold"], context.step.arguments["rate"]
+    detector = next(m for m in spec.detection.models if m.name == context.step.arguments["model"])
+    scans, checkpoint = PreparedScans(context), StoredCheckpoint(context)
     training, validation = _cases(context, scans)
-    checkpoint = StoredCheckpoint(context)
-    start = (
-        Bundle.load(context.input("index", start_file(detector.name, arguments["fold"])))
-        if detector.start_from
-        else None
-    )
-    earlier = start.card.members if start else []
+    start = _warm_start(context, detector.name, fold) if detector.start_from else None
 
     with join_world(spec.resources.device) as world:
         task = DetectionTask(
@@ -47,41 +41,47 @@ def train_worker(context: Context) -> None:
             [LabelledScan(scans.opener(case), case.findings) for case in validation],
             seed=spec.training.seed,
             tile_megavoxels=spec.resources.tile_megavoxels,
-            anchors_mm=earlier[0].anchors_mm if earlier else None,
+            anchors_mm=start.card.members[0].anchors_mm if start else None,
         )
         if start:
             load_weights(task.network, start.weights[0])
-        state = Trainer(
-            task, spec.training, arguments["rate"], spec.resources, world, checkpoint
-        ).run()
+        state = Trainer(task, spec.training, rate, spec.resources, world, checkpoint).run()
     if not world.is_leader:
         return
 
     history, summary = state.history, TrainSummary(diverged=state.history.diverged)
     (context.output / "history.json").write_text(history.model_dump_json())
     if history.validation_scores:  # the epochs before a divergence are still good
-        summary.best_epoch = history.best_epoch
         summary.validation_score = max(history.validation_scores)
-        seen = training + validation
+        patients, series = _seen(training + validation, start)
         member = Member(
             detector=detector,
             anchors_mm=task.anchors_mm,
-            learning_rate=arguments["rate"],
+            learning_rate=rate,
             validation_cpm=summary.validation_score,
-            fold=arguments["fold"],
+            fold=fold,
             trained_as=context.step.key,
-            seen_patients=sorted(
-                {c.patient for c in seen}.union(*(m.seen_patients for m in earlier))
-            ),
-            seen_scans=sorted({c.id for c in seen}.union(*(m.seen_scans for m in earlier))),
+            seen_patients=patients,
+            seen_scans=series,
         )
-        card = Card(
-            preprocessing=spec.detection.preprocessing, members=[member], provenance=provenance()
-        )
+        preprocessing = spec.detection.preprocessing
+        card = Card(preprocessing=preprocessing, members=[member], provenance=provenance())
         weights = {name: value.numpy() for name, value in state.best_weights.items()}
         Bundle(card, [weights]).save(context.output / FILE_NAME)
     context.publish(summary)
     checkpoint.discard()
+
+
+def _warm_start(context: Context, model: str, fold: str) -> Bundle:
+    return Bundle.load(context.input("index", start_file(model, fold)))
+
+
+def _seen(cases: list[Case], start: Bundle | None) -> tuple[list[str], list[str]]:
+    """Patients and scans, with those that the first weights had seen."""
+    earlier = start.card.members if start else []
+    patients = {case.patient for case in cases}.union(*(m.seen_patients for m in earlier))
+    scans = {case.id for case in cases}.union(*(m.seen_scans for m in earlier))
+    return sorted(patients), sorted(scans)
 
 
 def _cases(context: Context, scans: PreparedScans) -> tuple[list[Case], list[Case]]:
