@@ -15,16 +15,18 @@ spec:
     testSubsets: [0, 1]  # the last of the other subsets validates
   detection:
     preprocessing:
-      spacingMm: [1.25, 1.25, 1.25]
+      spacingMm: [0.9, 0.9, 1.5]
     sampling:
-      patchVoxels: [40, 40, 40]
-      minedScans: 9
+      patchVoxels: [48, 48, 24]
+      noduleShare: 0.3
+      pastedNodules: 3
+      minedScans: 6
     models:
       - name: rfcn
         backbone: {layers: [1, 3, 2], channels: 16, growth: 16}
         headChannels: 32
   training:
-    epochs: 4
+    epochs: 5
     stepsPerEpoch: 1000
     warmupSteps: 100
     learningRates: [0.02]

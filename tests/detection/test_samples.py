@@ -2,6 +2,7 @@ import numpy as np
 import torch
 
 from hilum.detection.augmentation import View
+from hilum.detection.pasting import paste
 from hilum.detection.samples import LabelledScan, Patches
 from hilum.imaging.geometry import Spheres
 from hilum.spec.detection import Sampling
@@ -43,3 +44,17 @@ def test_patches_return_to_mined_false_positives():
 
     assert share_showing_the_ball([]) < 0.2
     assert share_showing_the_ball([(0, np.array(BALL[:3]))]) > 0.9
+
+
+def test_a_pasted_nodule_is_labelled_where_it_lies_and_covers_no_other_finding():
+    donor, taken = noisy_scan(balls=[BALL]), np.array([[24.0, 24, 24, 12]])
+    for seed in range(10):
+        hu = torch.full((48, 48, 48), -850.0)
+        box = paste(hu, taken, donor, np.array(BALL), np.random.default_rng(seed))
+        reach_mm = np.linalg.norm(np.argwhere(hu.numpy() > -400) + 0.5 - box[:3], axis=1).max()
+        assert abs(reach_mm - box[3] / 2) < 1
+        assert (hu[20:28, 20:28, 20:28] == -850).all()
+    assert (
+        paste(torch.zeros(48, 48, 48), taken, donor, np.array(BALL), np.random.default_rng(0))
+        is None
+    )

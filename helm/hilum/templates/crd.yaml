@@ -187,6 +187,11 @@ spec:
                         minimum: 0
                         type: number
                         description: 'Share of the other patches that are cut around a mined false positive. Default: 0.5.'
+                      pastedNodules:
+                        maximum: 8
+                        minimum: 0
+                        type: integer
+                        description: 'Most copies of training nodules to paste into a patch. It helps where nodules are few. Default: 0.'
                       minedScans:
                         minimum: 0
                         type: integer

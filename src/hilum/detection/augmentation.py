@@ -17,6 +17,13 @@ LARGEST_TILT_DEG = 20
 OFF_CENTRE_SHARE = 0.3
 
 
+def random_pose(rng: np.random.Generator) -> tuple[Floats, float]:
+    """A rotation, perhaps mirrored, and a scale."""
+    angles_deg = rng.uniform(-1, 1, 3) * [LARGEST_TILT_DEG, LARGEST_TILT_DEG, 180]
+    rotation = Rotation.from_euler("xyz", angles_deg, degrees=True).as_matrix()
+    return rotation * rng.choice([-1, 1], 3), LARGEST_SCALE ** rng.uniform(-1, 1)
+
+
 @dataclass(frozen=True)
 class View:
     """A patch's place in the world: world = centre + turn @ (patch - extent / 2) / scale."""
@@ -31,10 +38,7 @@ class View:
     def around(
         cls, point_mm: Floats, shape: list[int], spacing_mm: Floats, rng: np.random.Generator
     ) -> Self:
-        angles_deg = rng.uniform(-1, 1, 3) * [LARGEST_TILT_DEG, LARGEST_TILT_DEG, 180]
-        rotation = Rotation.from_euler("xyz", angles_deg, degrees=True).as_matrix()
-        turn = rotation * rng.choice([-1, 1], 3)
-        scale = LARGEST_SCALE ** rng.uniform(-1, 1)
+        turn, scale = random_pose(rng)
         off_centre_mm = rng.uniform(-1, 1, 3) * OFF_CENTRE_SHARE * spacing_mm * shape
         return cls(point_mm - turn @ off_centre_mm / scale, turn, scale, shape, spacing_mm)
 

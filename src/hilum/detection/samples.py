@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from hilum.detection.augmentation import View, vary_intensity
+from hilum.detection.pasting import paste
 from hilum.imaging.geometry import Findings, Floats
 from hilum.imaging.prepared import ScanOpener
 from hilum.spec.detection import Sampling
@@ -35,9 +36,9 @@ class Patches(Dataset[dict[str, Tensor]]):
         self._scans, self._hard_negatives = scans, hard_negatives
         self._spec, self._seed = spec, seed
         self._nodules = [
-            (number, centre_mm)
+            (number, nodule)
             for number, scan in enumerate(scans)
-            for centre_mm in scan.findings.nodules.centres_mm
+            for nodule in scan.findings.nodules.rows()
         ]
         # Large nodules are rare, and the worst to miss.
         weights = np.concatenate([scan.findings.nodules.diameters_mm for scan in scans])
@@ -55,16 +56,26 @@ class Patches(Dataset[dict[str, Tensor]]):
         inside = ((nodules[:, :3] > 0) & (nodules[:, :3] < view.extent_mm)).all(axis=1)
         # A nodule that only reaches into the patch is no target, and no background either.
         excluded = np.concatenate([view.boxes(findings.excluded), nodules[~inside]])
+        hu, nodules = view.cut(scan), nodules[inside]
+        for _ in range(rng.integers(self._spec.pasted_nodules + 1)):
+            number, nodule = self._random_nodule(rng)
+            taken = np.concatenate([nodules, excluded])
+            if (pasted := paste(hu, taken, self._scans[number].open(), nodule, rng)) is not None:
+                nodules = np.vstack([nodules, pasted])
         return {
-            "hu": vary_intensity(view.cut(scan), rng),
-            "nodules": _padded(nodules[inside]),
+            "hu": vary_intensity(hu, rng),
+            "nodules": _padded(nodules),
             "excluded": _padded(excluded),
-            "regions": torch.tensor(_regions(nodules[inside], view.extent_mm, rng)).float(),
+            "regions": torch.tensor(_regions(nodules, view.extent_mm, rng)).float(),
         }
+
+    def _random_nodule(self, rng: np.random.Generator) -> tuple[int, Floats]:
+        return self._nodules[rng.choice(len(self._nodules), p=self._nodule_odds)]
 
     def _choose_site(self, rng: np.random.Generator) -> tuple[int, Floats | None]:
         if rng.random() < self._spec.nodule_share:
-            return self._nodules[rng.choice(len(self._nodules), p=self._nodule_odds)]
+            number, nodule = self._random_nodule(rng)
+            return number, nodule[:3]
         if self._hard_negatives and rng.random() < self._spec.hard_negative_share:
             return self._hard_negatives[int(rng.integers(len(self._hard_negatives)))]
         return int(rng.integers(len(self._scans))), None

@@ -68,6 +68,8 @@ class Sampling(Block):
     """Share of patches that are cut around a nodule."""
     hard_negative_share: float = Field(default=0.5, ge=0, le=1)
     """Share of the other patches that are cut around a mined false positive."""
+    pasted_nodules: int = Field(default=0, ge=0, le=8)
+    """Most copies of training nodules to paste into a patch. It helps where nodules are few."""
     mined_scans: int = Field(default=100, ge=0)
     """Training scans that are searched for false positives after each epoch, in turn."""
 
