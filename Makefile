@@ -16,7 +16,9 @@ install: .venv/.installed
 demo: .venv/.installed
 	$(BIN)/hilum demo
 
-test: lint test-local test-cluster
+# Side by side, since building images and waiting for pods leave cores idle.
+test:
+	$(MAKE) --jobs 3 --output-sync=target lint test-local test-cluster
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .

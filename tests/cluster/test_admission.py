@@ -32,7 +32,7 @@ def test_kubectl_explains_each_setting(cluster):
     [
         ("training", {"epochs": 0}, "greater than or equal to 1"),
         ("training", {"lerningRates": [1]}, "unknown field"),
-        ("training", {"batchSize": 7}, "must be a multiple"),
+        ("resources", {"processes": 3}, "must be a multiple"),
         ("split", {"folds": 3}, "either folds"),
         ("detection", {"models": [{"seed": 1}, {"name": "rfcn"}]}, "name of its own"),
         ("detection", {"ensemble": {"members": ["rfcn", "b"]}}, "must name models"),

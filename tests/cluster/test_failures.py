@@ -28,12 +28,12 @@ def test_refused_input_fails_at_once(cluster):
 
 
 def test_one_fold_runs_out_of_memory_and_a_patch_retries_it_from_its_checkpoint(cluster):
-    limits = ["resources.processes=1", "resources.checkpointIntervalS=0.1"]
+    limits = ["resources.checkpointIntervalS=0.1"]
     limits += ["resources.maxParallelSteps=1", "resources.steps.train.memoryGib=1"]
     cluster.start(
         "hungry",
         "split={folds: 2}",
-        "training={epochs: 1, stepsPerEpoch: 250, batchSize: 4}",
+        "training={epochs: 1, stepsPerEpoch: 400, batchSize: 4}",
         *limits,
     )
     # The kernel then picks the trainer when another process takes the container over its limit.
@@ -60,10 +60,10 @@ ballast = b"x" * 2**31
 
 
 def test_a_nan_loss_a_stall_and_a_full_scratch_space_are_named(cluster):
-    cluster.start("nan", "training.learningRates=1e12", "resources.processes=1")
-    cluster.start("hung", LONG, "resources.processes=1", "resources.stallTimeoutS=30")
+    cluster.start("nan", "training.learningRates=1e12")
+    cluster.start("hung", LONG, "resources.stallTimeoutS=60")
     cluster.python_in(cluster.training_pod("hung"), FIND_THE_TRAINER + "trainer.suspend()")
-    cluster.start("cramped", LONG, "resources.processes=1", "resources.steps.train.scratchGib=0.05")
+    cluster.start("cramped", LONG, "resources.steps.train.scratchGib=0.05")
     cluster.python_in(cluster.training_pod("cramped"), "open('/tmp/a', 'wb').write(bytes(10**8))")
 
     status = cluster.until("nan", phase="Failed", reason="Diverged")

@@ -13,6 +13,7 @@ from tests.support.commands import executed, hilum, hilum_json, tiny_run
 
 # Enough to find nodules, so that equal metrics are not just equal zeros.
 LEARNS = "training={epochs: 1, stepsPerEpoch: 200, batchSize: 8, warmupSteps: 20}"
+TWO = "resources.processes=2"
 
 
 def logged(name, event):
@@ -22,8 +23,8 @@ def logged(name, event):
 
 def test_a_run_through_pods_scores_as_it_does_locally(cluster, phantoms, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    cluster.start("plain", LEARNS)
-    local = hilum_json("run", *tiny_run(phantoms, tmp_path, LEARNS))
+    cluster.start("plain", LEARNS, TWO)
+    local = hilum_json("run", *tiny_run(phantoms, tmp_path, LEARNS, TWO))
     cluster.kubectl("wait", "--for=condition=Complete", "trainingrun/plain", "--timeout=5m")
 
     stored = hilum_json("status", "plain")
@@ -39,9 +40,7 @@ def test_a_run_through_pods_scores_as_it_does_locally(cluster, phantoms, tmp_pat
 
 
 def test_a_training_survives_every_disruption(cluster):
-    cluster.start(
-        "hardy", "training={epochs: 1, stepsPerEpoch: 900, batchSize: 4}", "resources.processes=1"
-    )
+    cluster.start("hardy", "training={epochs: 1, stepsPerEpoch: 1100, batchSize: 4}")
     watch = ["kubectl", "-n", cluster.namespace, "get", "jobs", "--watch", "--no-headers"]
     columns = "--output=custom-columns=A:.metadata.uid,B:.metadata.annotations.hilum\\.dev/step"
     with subprocess.Popen([*watch, columns], stdout=subprocess.PIPE, text=True) as jobs:
@@ -93,8 +92,9 @@ def test_a_training_survives_every_disruption(cluster):
 
 
 def test_a_training_over_two_pods_completes_even_if_one_is_evicted(cluster):
-    sizes = ["resources.nodes=2", "resources.processes=1"]
-    cluster.start("wide", "training={epochs: 1, stepsPerEpoch: 250, batchSize: 4}", *sizes)
+    cluster.start(
+        "wide", "training={epochs: 1, stepsPerEpoch: 250, batchSize: 4}", "resources.nodes=2"
+    )
     leader = cluster.training_pod("wide")
     (peer,) = {pod["metadata"]["name"] for pod in cluster.of_run("pods", "wide", "train")} - {
         leader
@@ -157,7 +157,7 @@ def two_fake_gpus(cluster):
 
 def test_two_gpus_are_scheduled_and_three_are_waited_for(cluster, two_fake_gpus):
     on_gpus = ["resources.device=gpu", "training.batchSize=6"]
-    cluster.start("two", *on_gpus)
+    cluster.start("two", *on_gpus, TWO)
     cluster.start("three", *on_gpus, "resources.processes=3")
 
     # Its pod ran, and did not fall back to the CPU when the cards turned out not to be there.

@@ -19,7 +19,7 @@ def exported(scene, name, **labels):
 
 
 def test_gpu_time_and_queue_wait_add_up_over_changes():
-    scene = Scene("resources.device=gpu")
+    scene = Scene("resources={device: gpu}")
     scene.reconcile()
     scene.jobs[FIRST] = replace(scene.jobs[FIRST], pods=[pod("Running")])
     scene.reconcile(NOW + timedelta(seconds=10))

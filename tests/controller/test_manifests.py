@@ -22,7 +22,7 @@ SITE = Site(
 
 
 def job(kind, runs_as, *changes):
-    spec = load_run(TINY_RUN, ["resources.device=gpu", *changes]).spec
+    spec = load_run(TINY_RUN, ["resources={device: gpu}", *changes]).spec
     step = Step(name=kind, kind=kind, key="", image="train", runs_as=runs_as)
     return manifests.job(OWNER, spec, step.sized(spec.resources, scans=9), "uri", "image", SITE)[
         "spec"

@@ -91,7 +91,11 @@ def test_a_nodule_outside_its_scan_is_refused(own_phantoms, tmp_path):
 
 def test_sigterm_leaves_a_checkpoint_that_a_rerun_continues_from(phantoms, tmp_path):
     arguments = tiny_run(
-        phantoms, tmp_path, "training={epochs: 1, stepsPerEpoch: 200}", "resources.loaderWorkers=1"
+        phantoms,
+        tmp_path,
+        "training={epochs: 1, stepsPerEpoch: 200}",
+        "resources.loaderWorkers=1",
+        "resources.processes=2",
     )
     with subprocess.Popen(
         command_line("run", *arguments), stderr=subprocess.PIPE, text=True
@@ -109,7 +113,9 @@ def test_sigterm_leaves_a_checkpoint_that_a_rerun_continues_from(phantoms, tmp_p
 
 @pytest.mark.skipif(torch.cuda.device_count() >= 2, reason="this machine has the GPUs")
 def test_a_run_without_its_gpus_fails_before_any_work(phantoms, tmp_path):
-    assert "needs 2 GPU(s)" in refusal("run", *tiny_run(phantoms, tmp_path, "resources.device=gpu"))
+    assert "needs 2 GPU(s)" in refusal(
+        "run", *tiny_run(phantoms, tmp_path, "resources={device: gpu}")
+    )
     assert not (tmp_path / "steps/prepare").exists()
 
 

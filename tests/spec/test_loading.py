@@ -15,7 +15,7 @@ from tests.support.commands import ROOT, TINY_RUN
         ("training.steps_per_epoch=3", "are one setting"),
         ("training.epochs=0", "training.epochs: .* greater than or equal to 1, not 0"),
         ("training.learningRates=[.nan]", "learningRates.0"),
-        ("training.batchSize=7", "must be a multiple of"),
+        ("resources.processes=3", "must be a multiple of"),
         ("split.folds=3", "either folds, or named"),
         ("split.testPatients=[007]", "put it in quotes"),
         ("metadata.name=../x", "lower-case letters"),

@@ -22,5 +22,6 @@ spec:
     warmupSteps: 5
   resources:
     device: cpu
+    processes: 1
     loaderWorkers: 0
     preprocessShards: 2
