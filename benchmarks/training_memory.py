@@ -1,4 +1,4 @@
-"""Peak memory of one process's share of a training step of a job, in float32 on the CPU.
+"""Peak memory of one process of a job, in float32 on the CPU: a step, and a whole scan.
 
     python -m benchmarks.training_memory jobs/detection-luna16.yaml
 
@@ -9,9 +9,14 @@ import resource
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from hilum.detection.inference import detect
 from hilum.detection.losses import DetectionLoss
 from hilum.detection.network import RFCN
 from hilum.detection.samples import Patches
+from hilum.imaging.geometry import Grid
+from hilum.imaging.prepared import PreparedScan, Region
 from hilum.spec.loading import load_run
 from hilum.training.batches import collate
 from hilum.training.devices import place, require_device
@@ -31,3 +36,9 @@ sum(DetectionLoss(place(network, require_device("cpu")), detector)(batch).values
 print(
     f"{samples} patches of {spec.detection.sampling.patch_voxels}: {peak_gb() - before_gb:.1f} GB"
 )
+
+spacing_mm = np.array(spec.detection.preprocessing.spacing_mm)
+grid = Grid.covering(np.zeros(3), np.array([330.0, 240, 330]), spacing_mm)  # large lungs
+scan = PreparedScan(np.zeros(grid.shape, np.int16), grid, Region(np.ones(grid.shape, bool), grid))
+detect(network, scan, spec.resources.tile_megavoxels)
+print(f"with a scan of {grid.shape.tolist()}: {peak_gb() - before_gb:.1f} GB")

@@ -5,7 +5,7 @@ from tests.support.commands import hilum
 
 LONG = "training={epochs: 1, stepsPerEpoch: 100000, batchSize: 4}"
 FIND_THE_TRAINER = """
-import pathlib, psutil
+import os, pathlib, psutil
 trainer = next(p for p in psutil.process_iter() if "worker" in p.cmdline())
 """
 
@@ -33,13 +33,16 @@ def test_one_fold_runs_out_of_memory_and_a_patch_retries_it_from_its_checkpoint(
     cluster.start(
         "hungry",
         "split={folds: 2}",
-        "training={epochs: 1, stepsPerEpoch: 400, batchSize: 4}",
+        "training={epochs: 1, stepsPerEpoch: 300, batchSize: 4}",
         *limits,
     )
-    # The kernel then picks the trainer when another process takes the container over its limit.
+    # The ballast counts against the container but towards no process, so the trainer is killed.
     overfill = """
+trainer.suspend()
 pathlib.Path(f"/proc/{trainer.pid}/oom_score_adj").write_text("1000")
-ballast = b"x" * 2**31
+ballast = os.memfd_create("ballast")
+while trainer.is_running() and trainer.status() != psutil.STATUS_ZOMBIE:
+    os.write(ballast, bytes(2**22))
 """
     cluster.python_in(cluster.training_pod("hungry"), FIND_THE_TRAINER + overfill)
 
