@@ -18,6 +18,8 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import VizOrientation
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
+from hilum.scoring.froc import POINT_NAMES
+
 SOURCE = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
 NAMESPACE = 'namespace="$namespace"'
 ONE_RUN, ONE_TEMPLATE = 'run="$run"', 'template=~"$template"'
@@ -236,7 +238,7 @@ def model_quality():
     }
     points = {
         point: per_model(f'hilum_model_froc_sensitivity_ratio{{false_positives="{point}"}}')
-        for point in ("0.125", "0.25", "0.5", "1", "2", "4", "8")
+        for point in POINT_NAMES
     }
     # Of each template's complete runs, the one that started last.
     complete = f"max by (run, template) (hilum_model_cpm_ratio{{{ONE_TEMPLATE}}} * 0)"

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from hilum.controller.api import Object
-from hilum.pipeline.status import Phase, RunStatus, StepState, StepStatus, Usage
+from hilum.pipeline.status import ACTIVE, Phase, RunStatus, StepState, StepStatus, Usage
 from hilum.spec.base import Block
 
 MOST_STEPS = 50
@@ -94,7 +94,7 @@ class ShownStatus(Block):
 
 def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
     generation = resource["metadata"]["generation"]
-    active = [step for step in status.steps if step.state in ("Running", "Waiting")]
+    active = [step for step in status.steps if step.state in ACTIVE]
     done = sum(step.state == "Done" for step in status.steps)
     ranked = sorted(status.steps, key=lambda step: NEWSWORTHINESS.index(step.state))
     chosen = {step.name for step in ranked[:MOST_STEPS]}

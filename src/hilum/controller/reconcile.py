@@ -10,12 +10,11 @@ from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
 from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError
 from hilum.pipeline.planner import Plan, Summaries
-from hilum.pipeline.status import RunStatus, StepStatus
+from hilum.pipeline.status import ACTIVE, RunStatus, StepStatus
 from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import EvaluateSummary
 from hilum.spec.run import RunSpec
 
-ACTIVE = ("Waiting", "Running")
 # A pod that outlives its step's result by this much is repeating another run's work.
 TIME_TO_EXIT = timedelta(seconds=30)
 # Before trying again after a fault, so that a brief one does not use up every retry.
@@ -86,7 +85,8 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
         exiting = step.finished and seen.now - step.finished < TIME_TO_EXIT
         return bool(exiting) and view.has_running_pod and not seen.spec.suspend
     if seen.spec.suspend:
-        return _end_attempt(step)
+        _end_attempt(step)
+        return False
 
     verdict = diagnose(view, seen.now)
     _note_disruptions(step, view, verdict)
@@ -104,7 +104,8 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
     planned = next(planned for planned in seen.plan.steps if planned.name == step.name)
     stuck = verdict.state == "Waiting" or verdict.reason
     if stuck and view.settings != settings_digest(seen.spec, planned, seen.site):
-        return _end_attempt(step)
+        _end_attempt(step)
+        return False
     step.become(verdict.state, verdict.reason, verdict.message)
     step.progress = view.progress
     return True
@@ -119,11 +120,10 @@ def _note_disruptions(step: StepStatus, view: JobView, verdict: Verdict) -> None
         step.disruptions.append(attempt)
 
 
-def _end_attempt(step: StepStatus, reason: str | None = None, message: str | None = None) -> bool:
+def _end_attempt(step: StepStatus, reason: str | None = None, message: str | None = None) -> None:
     """The next Job gets a new name, so nothing waits for the old one to disappear."""
     step.attempt += 1
     step.become("Pending", reason, message)
-    return False
 
 
 def _start_ready_steps(seen: Observation, decision: Decision) -> None:

@@ -12,13 +12,13 @@ from hilum.controller import manifests
 from hilum.controller.api import Api, ApiError, Object
 from hilum.controller.diagnosis import JobView, condition, phase
 from hilum.controller.display import LONGEST_MESSAGE, Event, events_between, shown_status
-from hilum.controller.reconcile import ACTIVE, Observation, reconcile
+from hilum.controller.reconcile import Observation, reconcile
 from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError
 from hilum.pipeline.planner import make_plan
 from hilum.pipeline.results import Results
 from hilum.pipeline.runs import RunFolder, run_id
-from hilum.pipeline.status import Phase, RunStatus, Usage
+from hilum.pipeline.status import ACTIVE, Phase, RunStatus, Usage
 from hilum.pipeline.step import Step
 from hilum.spec.loading import explain
 from hilum.spec.run import TrainingRun

@@ -11,6 +11,7 @@ from hilum.spec.base import Block
 
 Phase = Literal["Running", "Waiting", "Suspended", "Complete", "Failed", "Stopped", "Lost"]
 StepState = Literal["Pending", "Waiting", "Running", "Done", "Failed"]
+ACTIVE = ("Waiting", "Running")  # the states of a step that has a Job
 
 
 class StepStatus(BaseModel):
