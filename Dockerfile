@@ -37,7 +37,7 @@ COPY --from=code /code /
 USER 10001:10001
 
 FROM scientific AS preprocess
-RUN pip install --constraint /opt/constraints.txt pydicom SimpleITK
+RUN pip install --constraint /opt/constraints.txt dipy nibabel pillow pydicom SimpleITK
 COPY --from=code /code /
 USER 10001:10001
 
@@ -48,8 +48,10 @@ USER 10001:10001
 
 FROM scientific AS train
 # Arguments for pip. GTX 10-series cards need a build for CUDA 12.6: see docs/cluster.md.
-ARG TORCH="torch==2.14.1"
-RUN pip install ${TORCH} && pip install --constraint /opt/constraints.txt scikit-learn
+ARG TORCH="torch==2.14.1 torchvision==0.29.1"
+RUN pip install ${TORCH} \
+    && grep -v '^torch' /opt/constraints.txt >/tmp/others.txt \
+    && pip install --constraint /tmp/others.txt scikit-learn timm
 COPY --from=code /code /
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001

@@ -21,9 +21,10 @@ from pydantic import RootModel
 from hilum.controller.api import Api
 from hilum.controller.manifests import RUN_LABEL
 from hilum.controller.mirror import Mirror
-from hilum.pipeline.detection import FoldOutline, detection_steps
+from hilum.pipeline.detection import detection_steps
 from hilum.pipeline.results import Files, Results
 from hilum.pipeline.runs import RunFolder
+from hilum.pipeline.shared import FoldOutline
 from hilum.pipeline.summaries import IndexSummary
 from tests.support.cluster import eventually, installed_cluster, tiny_document
 

@@ -43,7 +43,10 @@ jobs:
     preprocess: {cpus: 1, memoryGib: 6, scratchGib: 4}
     train: {cpus: 8, reservedCpus: 4, memoryGib: 16, scratchGib: 20}
     detect: {cpus: 2, memoryGib: 8, scratchGib: 2}
-    ensemble: {cpus: 1, memoryGib: 2, scratchGib: 2}
+    explain: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
+    review: {cpus: 1, memoryGib: 2, scratchGib: 2}
+    fuse: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
+    ensemble: {cpus: 1, memoryGib: 4, scratchGib: 4}
     evaluate: {cpus: 1, memoryGib: 2, scratchGib: 2}
   # As a run's spec.placement and spec.gpuPlacement, which add selectors and tolerations to
   # these, and may name another class or queue.

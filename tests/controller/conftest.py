@@ -6,8 +6,9 @@ from hilum.controller import manifests
 from hilum.controller.diagnosis import JobView
 from hilum.controller.reconcile import Observation, reconcile
 from hilum.controller.site import Site
-from hilum.pipeline.detection import FoldOutline, detection_steps
+from hilum.pipeline.detection import detection_steps
 from hilum.pipeline.planner import index_step, make_plan
+from hilum.pipeline.shared import FoldOutline
 from hilum.pipeline.status import RunStatus
 from hilum.pipeline.summaries import IndexSummary
 from hilum.spec.loading import load_run

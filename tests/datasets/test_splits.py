@@ -1,9 +1,13 @@
 import pytest
 
+from hilum.datasets import splits
 from hilum.datasets.manifest import Case
-from hilum.datasets.splits import make_folds
 from hilum.errors import RefusalError
 from hilum.spec.data import Split
+
+
+def make_folds(cases, split):
+    return splits.make_folds(cases, split, splits.lack_of_nodules)
 
 
 def cases(count, subsets=None):

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from hilum.models.bundle import Bundle
+from hilum.models.cards.detection import DetectionCard
 from tests.support.commands import executed, hilum, hilum_json, refusal
 
 
@@ -23,10 +24,10 @@ def test_two_members_and_two_folds_give_a_pooled_ensemble_score(run, phantoms):
 
 
 def test_the_model_merges_all_folds_and_calls_its_score_an_estimate(run):
-    card = Bundle.load(Path(run["model"])).card
+    card = Bundle.load(Path(run["model"])).of(DetectionCard).card
     assert len({member.trained_as for member in card.members}) == 4
     assert card.score.is_estimate
-    assert card.score.cpm == pytest.approx(run["metrics"]["cpm"])
+    assert card.score.value == pytest.approx(run["metrics"]["cpm"])
 
 
 def test_no_member_has_seen_the_scans_that_it_is_scored_on(run, arguments, store):
@@ -34,7 +35,7 @@ def test_no_member_has_seen_the_scans_that_it_is_scored_on(run, arguments, store
     for name, fold in folds.items():
         step = next(s for s in run["steps"] if s["name"].startswith(f"train-a-{name}"))
         (path,) = (store / step["key"]).glob("*/model.safetensors")
-        seen = Bundle.load(path).card.members[0].seen_scans
+        seen = Bundle.load(path).of(DetectionCard).card.members[0].seen_scans
         assert sorted(seen + fold["test"]) == [f"phantom-{n}-0" for n in range(4)]
 
 

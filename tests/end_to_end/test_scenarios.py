@@ -11,6 +11,7 @@ import SimpleITK as sitk
 import torch
 
 from hilum.models.bundle import Bundle
+from hilum.models.cards.detection import DetectionCard
 from hilum.store import open_store
 from tests.support.commands import (
     ROOT,
@@ -55,8 +56,8 @@ def test_a_sweep_survives_a_diverging_rate_and_reuses_what_it_can(phantoms, tmp_
     sweep = ["training.learningRates=[1e12, 0.03, 1e-9]", "training.stepsPerEpoch=10"]
     run = hilum_json("run", *tiny_run(phantoms, tmp_path, *sweep))
     assert executed(run)[:3] == ["index", "train-rfcn-holdout-0.03", "train-rfcn-holdout-1e-09"]
-    (member,) = Bundle.load(Path(run["model"])).card.members
-    assert member.validation_cpm == max(event["score"] for event in events(tmp_path, "validated"))
+    (member,) = Bundle.load(Path(run["model"])).of(DetectionCard).card.members
+    assert member.validation_score == max(event["score"] for event in events(tmp_path, "validated"))
     assert "diverged by step" in Path(run["report"]).read_text()
 
 
@@ -130,7 +131,7 @@ def test_the_gpu_recipes_own_network_trains(phantoms, tmp_path):
     job = [ROOT / "jobs/detection-luna16.yaml", "--source", phantoms, "--store", tmp_path]
     run = hilum_json("run", *job, *(f"--set={change}" for change in changes))
 
-    (weights,) = Bundle.load(Path(run["model"])).weights
+    (weights,) = Bundle.load(Path(run["model"])).of(DetectionCard).weights
     assert sum(value.size for value in weights.values()) > 1e6
     assert weights["backbone.stages.0.0.1.num_batches_tracked"] == 3
     assert weights["backbone.stages.0.0.1.bias"].any()  # it starts at zero

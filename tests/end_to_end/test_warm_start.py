@@ -1,6 +1,7 @@
 import numpy as np
 
 from hilum.models.bundle import Bundle
+from hilum.models.cards.detection import DetectionCard
 from tests.support.commands import hilum_json, refusal, tiny_run
 
 
@@ -11,7 +12,7 @@ def test_each_fold_starts_from_its_own_fold(run, phantoms, store):
         "run", *tiny_run(phantoms, store, *changes, "detection.models.0.startFrom=tiny")
     )
 
-    before, after = (Bundle.load(store / model["model"]) for model in (run, warm))
+    before, after = (Bundle.load(store / model["model"]).of(DetectionCard) for model in (run, warm))
     for fold, earlier in enumerate([1, 3]):  # the members called b
         assert after.card.members[fold].anchors_mm == before.card.members[earlier].anchors_mm
         weights = (

@@ -12,13 +12,13 @@ import trustme
 from ruamel.yaml import YAML
 
 from hilum.spec.loading import load_run
+from hilum.spec.resources import StepRequests
 from tests.support.commands import ROOT, TINY_RUN
 
 CHART = ROOT / "helm/hilum"
 STORE = "s3://hilum/store"
 ACCOUNT = {"AWS_ACCESS_KEY_ID": "testkey", "AWS_SECRET_ACCESS_KEY": "testsecret"}
 SMALL_POD = {"cpus": 2, "reservedCpus": 0.01, "memoryGib": 2, "scratchGib": 1}
-KINDS = ("index", "preprocess", "train", "detect", "ensemble", "evaluate")
 
 
 def eventually(look, timeout_s=300, describe=lambda: ""):
@@ -179,7 +179,7 @@ def _values(cluster):
             "caConfigMap": "minio-ca",
         },
         "jobs": {
-            "steps": dict.fromkeys(KINDS, SMALL_POD),
+            "steps": dict.fromkeys(StepRequests.model_fields, SMALL_POD),
             "terminationGraceS": 20,
             "env": {"OMP_NUM_THREADS": "1"},
         },

@@ -52,7 +52,6 @@ spec:
           spec:
             required:
             - data
-            - detection
             type: object
             properties:
               data:
@@ -74,6 +73,12 @@ spec:
                   scanList:
                     type: string
                     description: Path of the list of scans. Unset finds `seriesuids.csv` or `scans.csv`, if any.
+                  table:
+                    type: string
+                    description: Path of the table of images, for tasks other than detection. Unset finds it, if any.
+                  eachImageIsAPatient:
+                    type: boolean
+                    description: 'Confirms that no two images are of one patient, where the layout does not name patients. Default: false.'
                   subsets:
                     type: array
                     description: Use only these `subsetN` folders, as when a part of LUNA16 is downloaded. Empty uses all.
@@ -140,7 +145,7 @@ spec:
                   message: set either folds, or named test and validation sets
               detection:
                 type: object
-                description: Lung-nodule detection with a 3D R-FCN.
+                description: Lung-nodule detection with a 3D R-FCN. A run has exactly one task.
                 properties:
                   preprocessing:
                     type: object
@@ -209,6 +214,12 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                           description: 'What reports and `ensemble.members` call this model. Default: "rfcn".'
+                        seed:
+                          minimum: 0
+                          type: integer
+                          description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
+                          maximum: 2147483648
+                          exclusiveMaximum: true
                         backbone:
                           type: object
                           properties:
@@ -278,12 +289,6 @@ spec:
                           minimum: 2
                           type: integer
                           description: 'Position-sensitive bins along each side of a region. Default: 3.'
-                        seed:
-                          minimum: 0
-                          type: integer
-                          description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
-                          maximum: 2147483648
-                          exclusiveMaximum: true
                         startFrom:
                           type: string
                           description: A complete run's name, or a model's URI, whose weights and anchors each fold starts from.
@@ -309,6 +314,149 @@ spec:
                   message: ensemble.members must name models
                 - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
                   message: sampling.patchVoxels must be multiples of the last stage's stride, and larger
+              classification:
+                type: object
+                description: Classification of slices with a heat-map-guided ensemble. A run has exactly one task.
+                properties:
+                  preprocessing:
+                    type: object
+                    properties:
+                      sizePixels:
+                        maximum: 1024
+                        minimum: 32
+                        type: integer
+                        description: 'Side of the square that each slice is fitted into. Default: 224.'
+                      window:
+                        maxItems: 2
+                        minItems: 2
+                        type: array
+                        description: The values that become black and white, as in `[-1350, 150]` for CT in HU. Unset keeps 8-bit images as they are, and stretches each channel of any other between its percentiles.
+                        items:
+                          type: number
+                      slices:
+                        enum:
+                        - all
+                        - lesion
+                        type: string
+                        description: 'Which slices of a volume are used: all with content, or those that its lesion mask touches. With `lesion`, prediction needs masks too. Default: "all".'
+                      mostSlices:
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                        description: 'Of one volume, evenly spaced. Slices that are files of their own are all used. Default: 32.'
+                      diffusionMaps:
+                        maxItems: 4
+                        minItems: 1
+                        type: array
+                        description: 'The channels that diffusion data becomes. Default: ["fa", "md", "ad", "rd"].'
+                        items:
+                          enum:
+                          - fa
+                          - md
+                          - ad
+                          - rd
+                          type: string
+                  augmentation:
+                    type: object
+                    properties:
+                      mirror:
+                        type: boolean
+                        description: 'Swap left and right in half of the samples. Default: true.'
+                      rotationDegrees:
+                        maximum: 180
+                        minimum: 0
+                        type: number
+                        description: 'Largest turn either way. Default: 15.'
+                      zoom:
+                        maximum: 0.5
+                        minimum: 0
+                        type: number
+                        description: 'Largest change of size. Samples also shift by up to half of this share of their side. Default: 0.2.'
+                      intensity:
+                        maximum: 0.5
+                        minimum: 0
+                        type: number
+                        description: 'Largest change of contrast and gamma, and twice that of brightness. Default: 0.15.'
+                  models:
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Each is trained and scored separately. The default is VGG-16, ResNet-50 and DenseNet-121.
+                    items:
+                      required:
+                      - name
+                      - backbone
+                      type: object
+                      properties:
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: What reports and `ensemble.members` call this model.
+                        seed:
+                          minimum: 0
+                          type: integer
+                          description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
+                          maximum: 2147483648
+                          exclusiveMaximum: true
+                        backbone:
+                          maxLength: 100
+                          pattern: ^(timm/)?\w+(\.[-\w]+)?$
+                          type: string
+                          description: Any timm model that gives feature maps, as in `resnet18` or `resnet18.a1_in1k`.
+                        weights:
+                          maxLength: 1000
+                          pattern: ^(hub|random|.+\.safetensors)$
+                          type: string
+                          description: "`hub` downloads timm's from Hugging Face. Otherwise `random`, or the path or `s3://` URI of the hub's `model.safetensors`. Default: \"hub\"."
+                        frozenLayers:
+                          minimum: 0
+                          type: integer
+                          description: 'How many of the first layers keep their pretrained weights, which saves time. Default: 0.'
+                        rateFactor:
+                          type: number
+                          description: 'Multiplies `training.learningRates` for this model. Default: 1.'
+                          minimum: 0
+                          exclusiveMinimum: true
+                  ensemble:
+                    type: object
+                    description: The run's final model.
+                    properties:
+                      members:
+                        maxItems: 16
+                        type: array
+                        description: Names of the models whose layers are fused. Empty fuses all.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      samples:
+                        maximum: 100000
+                        minimum: 10
+                        type: integer
+                        description: 'Augmented training slices that the head is fitted on. A quarter as many fit each probe. Default: 20000.'
+                  review:
+                    type: boolean
+                    description: 'Wait after the heat maps until `layers` names a layer for each member. Default: false.'
+                  layers:
+                    maxProperties: 1000
+                    type: object
+                    description: The layer to fuse, by `MODEL` or by `MODEL@FOLD`. Any other is chosen by measure. It may change at any time, which rebuilds only the ensemble.
+                    additionalProperties:
+                      maxLength: 100
+                      pattern: ^[\w.]+$
+                      type: string
+                x-kubernetes-validations:
+                - rule: has(self.preprocessing) == has(oldSelf.preprocessing) && (!has(self.preprocessing) || self.preprocessing == oldSelf.preprocessing)
+                  message: 'preprocessing cannot change. Create another run: finished steps are cached.'
+                - rule: has(self.augmentation) == has(oldSelf.augmentation) && (!has(self.augmentation) || self.augmentation == oldSelf.augmentation)
+                  message: 'augmentation cannot change. Create another run: finished steps are cached.'
+                - rule: has(self.models) == has(oldSelf.models) && (!has(self.models) || self.models == oldSelf.models)
+                  message: 'models cannot change. Create another run: finished steps are cached.'
+                - rule: has(self.ensemble) == has(oldSelf.ensemble) && (!has(self.ensemble) || self.ensemble == oldSelf.ensemble)
+                  message: 'ensemble cannot change. Create another run: finished steps are cached.'
+                - rule: has(self.review) == has(oldSelf.review) && (!has(self.review) || self.review == oldSelf.review)
+                  message: 'review cannot change. Create another run: finished steps are cached.'
               training:
                 type: object
                 description: How each network is trained.
@@ -325,11 +473,21 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'Samples in a step, over all processes together. Default: 16.'
+                  patience:
+                    minimum: 1
+                    type: integer
+                    description: Stop early after this many rounds without a better validation score.
+                  optimiser:
+                    enum:
+                    - sgd
+                    - adamw
+                    type: string
+                    description: 'SGD with Nesterov momentum, or AdamW. Default: "sgd".'
                   learningRates:
                     maxItems: 16
                     minItems: 1
                     type: array
-                    description: "Peak rate of SGD. Several make a sweep, decided on each fold's validation patients. Default: [0.01]."
+                    description: "Peak rate. Several make a sweep, decided on each fold's validation patients. Default: [0.01]."
                     items:
                       type: number
                       minimum: 0
@@ -340,7 +498,7 @@ spec:
                     description: 'Steps over which the rate rises to its peak. It then falls to zero along a cosine. Default: 500.'
                   momentum:
                     type: number
-                    description: 'Nesterov momentum. Default: 0.9.'
+                    description: "Nesterov momentum, or AdamW's first beta. Default: 0.9."
                     minimum: 0
                     exclusiveMinimum: true
                     maximum: 1
@@ -348,7 +506,7 @@ spec:
                   weightDecay:
                     minimum: 0
                     type: number
-                    description: 'L2 penalty on all weights. Default: 0.0001.'
+                    description: 'Decay of all weights. Default: 0.0001.'
                   maxGradientNorm:
                     type: number
                     description: 'Larger gradients are scaled down to this norm. Default: 5.0.'
@@ -486,6 +644,63 @@ spec:
                             type: number
                             description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
                       detect:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      explain:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      review:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      fuse:
                         type: object
                         properties:
                           cpus:
@@ -652,6 +867,8 @@ spec:
               message: 'detection cannot change. Create another run: finished steps are cached.'
             - rule: has(self.training) == has(oldSelf.training) && (!has(self.training) || self.training == oldSelf.training)
               message: 'training cannot change. Create another run: finished steps are cached.'
+            - rule: '[has(self.detection), has(self.classification)].exists_one(is_set, is_set)'
+              message: set exactly one of detection, classification
             - rule: self.?training.?batchSize.orValue(16) % (self.?resources.?processes.orValue(2) * self.?resources.?nodes.orValue(1) * self.?resources.?gradientAccumulation.orValue(1)) == 0
               message: training.batchSize must be a multiple of nodes × processes × gradientAccumulation
             description: What to train, and with what.
@@ -666,13 +883,14 @@ spec:
                 enum:
                 - Running
                 - Waiting
+                - AwaitingReview
                 - Suspended
                 - Complete
                 - Failed
                 - Stopped
                 - Lost
                 type: string
-                description: Running, Waiting, Suspended, Complete or Failed.
+                description: Running, Waiting, AwaitingReview, Suspended, Complete or Failed.
               observedGeneration:
                 type: integer
                 description: The generation of the spec that this status is for.
@@ -691,7 +909,7 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: Complete, Failed or Suspended.
+                      description: Complete, Failed, Suspended or AwaitingReview.
                     status:
                       enum:
                       - 'True'
@@ -737,6 +955,9 @@ spec:
               report:
                 type: string
                 description: URI of the report.
+              review:
+                type: string
+                description: URI of the page of heat maps.
               results:
                 type: array
                 description: Each model's scores on the test patients.

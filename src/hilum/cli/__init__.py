@@ -18,6 +18,7 @@ for command in (
     reading.status,
     reading.logs,
     reading.report,
+    reading.review,
     predict.predict,
     froc.froc,
     running.phantoms,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hilum.cli.common import StoreUri, chosen_store, showing_progress
-from hilum.cli.running import Changes, SpecFile
+from hilum.cli.running import Changes, SpecFile, load_spec
 from hilum.errors import HilumError, RefusalError
 
 POLL_S = 2
@@ -16,13 +16,14 @@ POLL_S = 2
 def submit(
     file: SpecFile,
     changes: Changes = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Stay until the run ends.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Stay until it ends or needs review.")
+    ] = False,
 ) -> None:
     """Start a fresh TrainingRun on the cluster, with a suffix that makes its name unique."""
     from hilum.controller.api import Api
-    from hilum.spec.loading import load_run
 
-    run = load_run(file, changes or [])
+    run = load_spec(file, None, changes)
     api = Api.connect(run.metadata.namespace)
     body = run.model_dump(mode="json", exclude_unset=True)
     body["metadata"]["generateName"] = body["metadata"].pop("name") + "-"
@@ -39,7 +40,7 @@ def submit(
         words = (status.get(key) for key in ("phase", "currentStep", "message", "score", "caveat"))
         if (line := " ".join(filter(None, words))) != last_line:
             print(last_line := line, flush=True)
-        wait = status.get("phase") != "Complete"
+        wait = status.get("phase") not in ("Complete", "AwaitingReview")
 
 
 def controller(

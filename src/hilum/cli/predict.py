@@ -31,34 +31,33 @@ def predict(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where to write.")],
     device: Annotated[Device, typer.Option(help="What to compute on.")] = Device.CPU,
+    heat_maps: Annotated[
+        bool, typer.Option("--heat-maps", help="Also draw where a classifier looked.")
+    ] = False,
     store: StoreUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find nodules in new scans: detections.csv, and a 3D Slicer markups file for each scan."""
-    from hilum.steps.prediction import DETECTIONS_FILE, predict_scans, scans_in
+    """Apply a model to new scans or images."""
+    from hilum.steps.predict import Predicted, Request
     from hilum.steps.stored_models import find_model
+    from hilum.steps.tasks import task_function
 
+    request = Request(inputs, out.absolute(), device.value, heat_maps)
     with showing_progress():
         bundle = find_model(model, chosen_store(store))
-        predictions = predict_scans(bundle, scans_in(inputs), out, device.value)
+        if heat_maps and bundle.card.task != "classification":
+            raise RefusalError(f"--heat-maps is for classifiers, not {bundle.card.task} models.")
+        done: Predicted = task_function(bundle.card.task, "predict", "predict")(bundle, request)
 
-    table = out.absolute() / DETECTIONS_FILE if any(p.accepted for p in predictions) else None
+    predictions = done.scans
     if as_json:
-        print_json(
-            {"detections": table and str(table), "scans": [p.model_dump() for p in predictions]}
-        )
-    elif table:
-        print_table(
-            ["SCAN", "MARKS", "BEST SCORE", "REMARKS"],
-            [
-                [p.id, p.marks, f"{p.best_score:.3f}", " ".join(p.notes)]
-                for p in predictions
-                if p.accepted
-            ],
-        )
-        print(f"\n{table}")
+        files = {name: str(path) for name, path in done.files.items()}
+        print_json(files | {"scans": [p.model_dump() for p in predictions]})
+    elif rows := [[p.id, p.result, " ".join(p.notes)] for p in predictions if p.accepted]:
+        print_table(["SCAN", "RESULT", "REMARKS"], rows)
+        print("", *done.files.values(), sep="\n")
     if refused := [f"\n  {p.title}: {p.reason}" for p in predictions if not p.accepted]:
         raise RefusalError(
-            f"{len(refused)} of {len(predictions)} scans are refused and were not searched:"
+            f"{len(refused)} of {len(predictions)} scans are refused and have no result:"
             + "".join(refused)
         )

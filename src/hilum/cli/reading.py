@@ -1,7 +1,7 @@
-"""Commands that read a run back from the store: status, logs and report."""
+"""Commands that read a run back from the store: status, logs, report and review."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from hilum.errors import RefusalError
 from hilum.pipeline.results import Results
 from hilum.pipeline.runs import RunFolder
 from hilum.pipeline.status import RunStatus
+from hilum.pipeline.summaries import ReviewSummary, headline, headline_key
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="NAME for its latest run, or NAME/ID.")]
 
@@ -58,11 +59,32 @@ def report(
 ) -> None:
     """Save a run's HTML report as a local file, and print its path."""
     folder = RunFolder.find(chosen_store(store), run)
-    path = (out or Path(f"{folder.name}-report.html")).absolute()
+    _save_page(folder, "report", folder.outcome().report, out, as_json)
+
+
+def review(
+    run: Run,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: NAME-review.html.")
+    ] = None,
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a classification run's heat maps as a page on which to pick layers."""
+    folder = RunFolder.find(chosen_store(store), run)
+    keys = [s.key for s in folder.status().steps if (s.name, s.state) == ("review", "Done")]
+    if not keys:
+        raise RefusalError(f"{run} has no heat maps. A classification run draws them once trained.")
+    summary = ReviewSummary.model_validate(Results(folder.store)[keys[0]].summary)
+    _save_page(folder, "review", summary.page, out, as_json)
+
+
+def _save_page(folder: RunFolder, name: str, key: str, out: Path | None, as_json: bool) -> None:
+    path = (out or Path(f"{folder.name}-{name}.html")).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(folder.store.read(folder.outcome().report))
+    path.write_bytes(folder.store.read(key))
     if as_json:
-        print_json({"report": str(path)})
+        print_json({name: str(path)})
     else:
         print(path)
 
@@ -88,12 +110,26 @@ def print_status(state: RunStatus, as_json: bool) -> None:
         print(f"{state.reason}: {state.message}")
     if metrics := state.metrics:
         print()
-        print_score(metrics)
+        (print_score if "cpm" in metrics else _print_models)(metrics)
         if metrics["caveat"]:
             print(metrics["caveat"])
         if metrics["refused_test_scans"]:
-            print(f"{metrics['refused_test_scans']} refused test scan(s) count as having no marks.")
+            print(f"{metrics['refused_test_scans']} refused test scan(s) count as missed.")
         print(f"\nModel:  {state.model}\nReport: {state.report}")
+    if state.review:
+        print(f"Review: {state.review}")
+
+
+def _print_models(metrics: dict[str, Any]) -> None:
+    key = headline_key(metrics)
+    print_table(
+        ["MODEL", key.upper(), "95% INTERVAL"],
+        [
+            [name, f"{model[key]:.3f}", "{:.3f} to {:.3f}".format(*model[f"{key}_ci"])]
+            for name, model in metrics["models"].items()
+        ],
+    )
+    print(f"\n{headline(metrics)} for {metrics['final_model']}")
 
 
 def _print_scans(folder: RunFolder, as_json: bool) -> None:
@@ -117,12 +153,12 @@ def _print_scans(folder: RunFolder, as_json: bool) -> None:
         return
     accepted = "accepted" if records else "not read yet"
     print_table(
-        ["SCAN", "USE", "NODULES", "STATE", "REMARKS"],
+        ["SCAN", "USE", "LABELS", "STATE", "REMARKS"],
         [
             [
                 r.id,
                 r.role,
-                r.nodules,
+                r.labels,
                 accepted if r.accepted else "refused",
                 r.reason or " ".join(r.notes),
             ]

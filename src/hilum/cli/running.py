@@ -16,14 +16,16 @@ from hilum.cli.common import (
 )
 from hilum.cli.reading import print_status
 from hilum.errors import RefusalError, some
-from hilum.store import absolute_uri, open_store
+from hilum.store import absolute_uri, open_parent, open_store
 
 if TYPE_CHECKING:
     from hilum.spec.run import TrainingRun
 
 DEMO_SPEC = Path(__file__).with_name("demo.yaml")
 
-SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingRun in YAML.")]
+SpecFile = Annotated[
+    str, typer.Argument(metavar="FILE", help="A TrainingRun in YAML: its path or s3:// URI.")
+]
 Source = Annotated[
     str | None, typer.Option(metavar="URI", help="Folder or s3:// URI to use as data.source.")
 ]
@@ -37,7 +39,7 @@ def demo(store: StoreUri = None, changes: Changes = None, as_json: AsJson = Fals
     """Make phantom scans and run detection on them, end to end. The score is synthetic."""
     uri = chosen_store(store).uri_of("phantoms")
     phantoms(uri)
-    run(DEMO_SPEC, uri, store, changes, as_json)
+    run(str(DEMO_SPEC), uri, store, changes, as_json)
 
 
 def phantoms(uri: Annotated[str, typer.Argument(help="A folder or s3:// URI.")]) -> None:
@@ -67,7 +69,7 @@ def run(
     from hilum.pipeline.local import LocalRunner
 
     with showing_progress():
-        status = LocalRunner(_load(file, source, changes), chosen_store(store)).run()
+        status = LocalRunner(load_spec(file, source, changes), chosen_store(store)).run()
     print_status(status, as_json)
 
 
@@ -81,15 +83,16 @@ def plan(
     """Show a run's steps and which are cached. Writes nothing."""
     from hilum.pipeline.planner import index_step, make_plan
     from hilum.pipeline.results import Results
-    from hilum.steps.index import look_at_source
+    from hilum.steps.tasks import task_function
 
     wanted, results, index = (
-        _load(file, source, changes),
+        load_spec(file, source, changes),
         Results(chosen_store(store)),
         index_step(""),
     )
     with showing_progress():
-        found = look_at_source(wanted.spec, index, results.store)
+        look_at_source = task_function(wanted.spec.task, "index", "look_at_source")
+        found = look_at_source(wanted, index, results.store)
     manifest, outline = found.manifest, found.summary
 
     def summaries(key: str) -> dict[str, Any] | None:
@@ -130,8 +133,12 @@ def step(
     supervise(uri, shard)
 
 
-def _load(file: Path, source: str | None, changes: list[str] | None) -> "TrainingRun":
+def load_spec(file: str, source: str | None, changes: list[str] | None) -> "TrainingRun":
+    """With its source as an absolute path or URI."""
     from hilum.spec.loading import load_run
 
-    given = load_run(file, changes or [], source).spec.data.source
-    return load_run(file, changes or [], absolute_uri(given))
+    store, key = open_parent(file)
+    with TemporaryDirectory() as scratch:
+        path = store.fetch([key], Path(scratch)) / key if file.startswith("s3://") else Path(file)
+        given = load_run(path, changes or [], source).spec.data.source
+        return load_run(path, changes or [], absolute_uri(given))

@@ -9,13 +9,14 @@ from ruamel.yaml import YAML
 
 from hilum.controller.api import Object
 from hilum.controller.display import ShownStatus
+from hilum.spec.classification import Classification
 from hilum.spec.detection import Backbone, Detector
 from hilum.spec.resources import Resources
-from hilum.spec.run import PINNED, RunSpec
+from hilum.spec.run import PINNED, TASKS, RunSpec
 from hilum.spec.training import Training
 
 KEPT_KEYS = {"type", "enum", "required", "pattern", "minimum", "maximum"}
-KEPT_KEYS |= {"minLength", "maxLength", "minItems", "maxItems"}
+KEPT_KEYS |= {"minLength", "maxLength", "minItems", "maxItems", "maxProperties"}
 COLUMNS = {
     "Phase": "phase",
     "Step": "currentStep",
@@ -30,6 +31,14 @@ def _or_default(path: str, default: object) -> str:
     return f"self.?{path.replace('.', '.?')}.orValue({json.dumps(default)})"
 
 
+def _pinned(key: str) -> tuple[str, str]:
+    return (
+        f"has(self.{key}) == has(oldSelf.{key}) && "
+        f"(!has(self.{key}) || self.{key} == oldSelf.{key})",
+        f"{key} cannot change. Create another run: finished steps are cached.",
+    )
+
+
 def _rules() -> dict[str, list[tuple[str, str]]]:
     """The models' own validators in CEL, by the model that they check."""
     batch = _or_default("training.batchSize", Training().batch_size)
@@ -41,22 +50,17 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
     name, other = (f'(has({m}.name) ? {m}.name : "{Detector().name}")' for m in ("m", "other"))
     stages = f"size(m.?backbone.?layers.orValue({Backbone().layers}))"
     stride = f"[1, 2, 4, 8, 16][{stages}]"
-    pinned = [
-        (
-            f"has(self.{key}) == has(oldSelf.{key}) && "
-            f"(!has(self.{key}) || self.{key} == oldSelf.{key})",
-            f"{key} cannot change. Create another run: finished steps are cached.",
-        )
-        for key in PINNED
-    ]
+    one_task = ", ".join(f"has(self.{task})" for task in TASKS)
     return {
         "RunSpec": [
-            *pinned,
+            *(_pinned(key) for key in PINNED if key != "classification"),
+            (f"[{one_task}].exists_one(is_set, is_set)", f"set exactly one of {', '.join(TASKS)}"),
             (
                 f"{batch} % ({parts}) == 0",
                 "training.batchSize must be a multiple of nodes × processes × gradientAccumulation",
             ),
         ],
+        "Classification": [_pinned(key) for key in Classification.model_fields if key != "layers"],
         "Split": [
             (
                 f"!has(self.folds) || ({no_named_set})",

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from hilum.controller.api import Object
 from hilum.pipeline.status import ACTIVE, Phase, RunStatus, StepState, StepStatus, Usage
+from hilum.pipeline.summaries import headline
 from hilum.spec.base import Block
 
 MOST_STEPS = 50
@@ -17,7 +18,7 @@ NEWSWORTHINESS = ["Failed", "Running", "Waiting", "Pending", "Done"]
 
 class Condition(Block):
     type: str
-    """Complete, Failed or Suspended."""
+    """Complete, Failed, Suspended or AwaitingReview."""
     status: Literal["True", "False"]
     """Whether it holds."""
     reason: str
@@ -62,7 +63,7 @@ class ShownModel(Block):
 
 class ShownStatus(Block):
     phase: Phase
-    """Running, Waiting, Suspended, Complete or Failed."""
+    """Running, Waiting, AwaitingReview, Suspended, Complete or Failed."""
     observed_generation: int
     """The generation of the spec that this status is for."""
     conditions: list[Condition]
@@ -85,6 +86,8 @@ class ShownStatus(Block):
     """URI of the final model."""
     report: str | None = None
     """URI of the report."""
+    review: str | None = None
+    """URI of the page of heat maps."""
     results: list[ShownModel] = []
     """Each model's scores on the test patients."""
     usage: Usage = Usage()
@@ -107,10 +110,11 @@ def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
         id=status.id,
         current_step=active[0].name if active else None,
         progress=f"{done}/{len(status.steps)}" if len(status.steps) > 1 else None,
-        score=f"CPM {status.metrics['cpm']:.3f}" if status.metrics else None,
+        score=headline(status.metrics) if status.metrics else None,
         caveat=status.metrics["caveat"] if status.metrics else None,
         model=status.model,
         report=status.report,
+        review=status.review,
         results=list(_results(status.metrics)) if status.metrics else [],
         usage=status.usage,
         steps=[_shown_step(step) for step in status.steps if step.name in chosen],
@@ -120,13 +124,13 @@ def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
 
 def _results(metrics: Object) -> Iterator[ShownModel]:
     for name, model in metrics["models"].items():
-        figures = {"cpm": model["cpm"]} | model.get("candidates", {})
+        figures = model | model.get("candidates", {})
         yield ShownModel(
             name=name,
             final=name == metrics["final_model"],
-            scores={key: figures[key] for key in SCORES if figures.get(key) is not None},
-            cpm_interval=model["cpm_ci"],
-            froc=model["sensitivity"],
+            scores={key: figures[key] for key in SCORES if isinstance(figures.get(key), float)},
+            cpm_interval=model.get("cpm_ci", []),
+            froc=model["sensitivity"] if "cpm" in model else {},
         )
 
 
@@ -138,7 +142,7 @@ def _shown_step(step: StepStatus) -> ShownStep:
 def _conditions(status: RunStatus, resource: Object, now: datetime) -> Iterator[Condition]:
     earlier = resource.get("status", {}).get("conditions", [])
     since = {(c["type"], c["status"]): c["lastTransitionTime"] for c in earlier}
-    for kind in ("Complete", "Failed", "Suspended"):
+    for kind in ("Complete", "Failed", "Suspended", "AwaitingReview"):
         holds = status.phase == kind
         value: Literal["True", "False"] = "True" if holds else "False"
         yield Condition(
@@ -186,5 +190,7 @@ def events_between(before: RunStatus, after: RunStatus) -> Iterator[Event]:
         yield Event("Warning", "Failed", f"{after.reason}: {after.message}")
     elif after.phase == "Suspended":
         yield Event("Normal", "Suspended", "It has no pods until spec.suspend is unset.")
+    elif after.phase == "AwaitingReview":
+        yield Event("Normal", "AwaitingReview", f"{after.message} They are at {after.review}.")
     elif before.phase in ("Suspended", "Failed"):
         yield Event("Normal", "Resumed", "It continues from its checkpoints.")

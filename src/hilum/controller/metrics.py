@@ -21,7 +21,7 @@ from hilum.monitoring.catalogue import CONTROLLER, MODELS, RUNS
 from hilum.pipeline.status import StepState
 
 TEMPLATE_LABEL = "hilum.dev/template"
-PHASES = ("Running", "Waiting", "Suspended", "Complete", "Failed")
+PHASES = ("Running", "Waiting", "AwaitingReview", "Suspended", "Complete", "Failed")
 
 Sample = tuple[str, list[str], float]  # a key of the catalogue, label values and a value
 

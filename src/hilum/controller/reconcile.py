@@ -12,7 +12,6 @@ from hilum.errors import HilumError, RefusalError
 from hilum.pipeline.planner import Plan, Summaries
 from hilum.pipeline.status import ACTIVE, RunStatus, StepStatus
 from hilum.pipeline.step import Step
-from hilum.pipeline.summaries import EvaluateSummary
 from hilum.spec.run import RunSpec
 
 # A pod that outlives its step's result by this much is repeating another run's work.
@@ -163,9 +162,8 @@ def _conclude(seen: Observation, status: RunStatus) -> None:
     if seen.plan.refusal:
         status.phase, status.reason = "Failed", RefusalError.reason
         status.message = seen.plan.refusal
-    elif not seen.plan.remaining:
-        summary = EvaluateSummary.model_validate(seen.summaries(seen.plan.steps[-1].key))
-        status.complete(summary, seen.store_uri)
+    elif status.settle(seen.plan, seen.summaries, seen.store_uri):
+        return
     elif all(states[step.name] == "Failed" for step in seen.plan.ready):
         status.phase = "Failed"
     elif seen.spec.suspend and any(is_alive(pod, seen.now) for pod in seen.pods):

@@ -31,8 +31,7 @@ class Site(Block):
 
     def refuse_other_paths(self, spec: RunSpec) -> None:
         """Anything else in a pod's file system is the pod's own, such as its credentials."""
-        starts = [m.start_from for m in spec.detection.models if m.start_from]
-        files = [start for start in starts if not RUN_NAME.fullmatch(start)]
+        files = [model for model in spec.named_models if not RUN_NAME.fullmatch(model)]
         for place in (spec.data.source, *files):
             path = PurePosixPath(place)
             mounted = ".." not in path.parts and any(map(path.is_relative_to, self.data_folders))

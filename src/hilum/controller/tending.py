@@ -98,7 +98,8 @@ class Tender:
     def _accept(self) -> TrainingRun:
         document = {key: self._resource[key] for key in ("apiVersion", "kind", "spec")}
         try:
-            run = TrainingRun.model_validate(document | {"metadata": {"name": self._folder.name}})
+            metadata = {"name": self._folder.name, "namespace": self._api.namespace}
+            run = TrainingRun.model_validate(document | {"metadata": metadata})
         except ValidationError as error:
             raise RefusalError(explain(error)) from None
         self._site.refuse_system_priority(run.spec)

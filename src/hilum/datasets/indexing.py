@@ -68,7 +68,7 @@ def index_source(
         # Sorted, so that the order of a table's rows changes no step's key.
         case.nodules = sorted(nodules[case.id].rows().tolist()) if case.id in nodules else []
         case.excluded = sorted(excluded[case.id].rows().tolist()) if case.id in excluded else []
-        _fingerprint(source, case, files)
+        fingerprint(source, case, files)
         progress("fingerprinting", done, len(cases))
     patients = len({case.patient for case in cases.values()})
     notes.append(
@@ -127,7 +127,7 @@ def _only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]
     return {scan: case for scan, case in cases.items() if case.subset in subsets}
 
 
-def _fingerprint(source: Store, case: Case, files: dict[str, FileFacts]) -> None:
+def fingerprint(source: Store, case: Case, files: dict[str, FileFacts]) -> None:
     prints = [scan_suffix(key) or "" for key in case.files[:1]]  # it decides how a file is read
     for key in case.files:
         facts = files.get(key) or FileFacts(stamp=source.entry(key).stamp)

@@ -1,8 +1,12 @@
 """The list of a source's scans, with their labels: what every later step works from."""
 
+from typing import Literal
+
 from pydantic import BaseModel, TypeAdapter
 
 from hilum.imaging.geometry import Findings, Spheres
+
+Part = Literal["training", "validation", "test"]
 
 
 class Case(BaseModel):
@@ -14,6 +18,9 @@ class Case(BaseModel):
     fingerprint: str = ""
     nodules: list[list[float]] = []  # x, y, z and diameter
     excluded: list[list[float]] = []
+    label: str | None = None  # its class
+    mask: str | None = None  # the one of `files` that is its lesion mask or reference mask
+    part: Part | None = None  # where the layout itself puts it
     is_named: bool = False  # by any table
     refusal: str | None = None
 
@@ -45,6 +52,10 @@ class Manifest(BaseModel):
     folds: list[Fold] = []
     notes: list[str] = []
 
+    @property
+    def classes(self) -> list[str]:
+        return sorted({case.label for case in self.cases.values() if case.label})
+
     def fold(self, name: str) -> Fold:
         return next(fold for fold in self.folds if fold.name == name)
 
@@ -57,6 +68,8 @@ class ScanRecord(BaseModel):
     size: list[int] = []
     spacing_mm: list[float] = []
     bounds_mm: list[list[float]] = []  # the lowest and the highest corner
+    channels: int = 1
+    slices: dict[str, str] = {}  # a digest of each one's pixels, by its name
     key: str = ""  # of the prepared voxels in the store
 
 

@@ -9,9 +9,24 @@ from hilum.errors import RefusalError, some
 from hilum.spec.data import Split
 
 Rule = Callable[[Case], bool]
+Lack = Callable[[list[Case]], str | None]
 
 
-def make_folds(cases: Sequence[Case], spec: Split) -> list[Fold]:
+def lack_of_nodules(cases: list[Case]) -> str | None:
+    return None if any(case.nodules for case in cases) else "nodule"
+
+
+def lack_of_classes(classes: Sequence[str]) -> Lack:
+    def lack(cases: list[Case]) -> str | None:
+        present = {case.label for case in cases}
+        return next((f"case of {label}" for label in classes if label not in present), None)
+
+    return lack
+
+
+def make_folds(cases: Sequence[Case], spec: Split, lack: Lack) -> list[Fold]:
+    """`lack` names what a set of cases is useless without, if it does not have it."""
+    spec = _with_the_layouts_parts(spec, cases)
     _refuse_unknown_names(cases, spec)
     subsets = sorted({case.subset for case in cases if case.subset is not None})
     folds = []
@@ -24,9 +39,26 @@ def make_folds(cases: Sequence[Case], spec: Split) -> list[Fold]:
             "validation": [case for case in others if validates(case)],
             "test": test,
         }
-        _refuse_unsound(name, parts)
+        _refuse_unsound(name, parts, lack)
         folds.append(Fold(name=name, **{part: [c.id for c in parts[part]] for part in parts}))
     return folds
+
+
+def _with_the_layouts_parts(spec: Split, cases: Sequence[Case]) -> Split:
+    """Folders such as test/, or a table's split column, hold unless the spec names its own sets."""
+    if spec.folds or spec.names_test or spec.names_validation:
+        return spec
+    named = {
+        f"{part}_patients": {case.patient for case in cases if case.part == part}
+        for part in ("test", "validation")
+    }
+    training = {case.patient for case in cases if case.part == "training"}
+    if shared := sorted(training & set().union(*named.values())):
+        raise RefusalError(
+            f"The source puts {some(shared)} both in training and in another set. "
+            "Give each patient one set, or set split.folds."
+        )
+    return spec.model_copy(update=named)
 
 
 def _test_rules(spec: Split, subsets: list[int]) -> dict[str, Rule]:
@@ -104,16 +136,17 @@ def _refuse_unknown_names(cases: Sequence[Case], spec: Split) -> None:
             raise RefusalError(f"split names {case.title} for both test and validation. Pick one.")
 
 
-def _refuse_unsound(fold: str, parts: dict[str, list[Case]]) -> None:
+def _refuse_unsound(fold: str, parts: dict[str, list[Case]], lack: Lack) -> None:
     for part, cases in parts.items():
-        if not any(case.nodules for case in cases):
+        if lacking := lack(cases):
             raise RefusalError(
-                f"The {part} set of {fold} has {len(cases)} scans and no nodule. Add data, use "
+                f"The {part} set of {fold} has {len(cases)} scans and no {lacking}. Add data, use "
                 "fewer folds or another split.seed, or name the test and validation patients."
             )
     for one, other in combinations(parts, 2):
         patients = {case.patient: case for case in parts[one]}
-        contents = {case.fingerprint: case for case in parts[one] if not case.refusal}
+        # Classification compares each slice's pixels later, and reports the copies.
+        contents = {c.fingerprint: c for c in parts[one] if not c.refusal and not c.label}
         for case in parts[other]:
             if twin := patients.get(case.patient) or contents.get(case.fingerprint):
                 raise RefusalError(

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from scipy import ndimage
 
 from hilum.errors import RefusalError
-from hilum.imaging.files import read_with_itk, refuse_if_too_large
+from hilum.imaging.files import clamp_to_hu, read_with_itk, refuse_if_too_large
 from hilum.imaging.geometry import Floats
 from hilum.imaging.prepared import AIR_HU
 
@@ -106,7 +106,10 @@ def read_series(paths: Sequence[Path]) -> tuple[sitk.Image, list[str]]:
 
     notes, corner_mm = [], np.zeros(2)
     pixels = np.stack(
-        [sitk.GetArrayFromImage(read_with_itk(s.path, "GDCMImageIO"))[0] for s in slices]
+        [
+            sitk.GetArrayFromImage(clamp_to_hu(read_with_itk(s.path, "GDCMImageIO")))[0]
+            for s in slices
+        ]
     )
     if np.abs(places_mm[:, :2]).max() > POSITION_TOLERANCE_MM:
         corner_mm = places_mm[:, :2].min(axis=0)

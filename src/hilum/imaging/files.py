@@ -40,6 +40,7 @@ def data_file_name(header: bytes) -> str | None:
 
 
 def read_file(path: Path) -> sitk.Image:
+    """On its own grid and with its own values, whatever they measure."""
     reader = READERS.get(scan_suffix(path.name) or "")
     if reader is None:
         raise RefusalError(f"{path.name} is in a format that is not read; convert it to NIfTI")
@@ -47,7 +48,7 @@ def read_file(path: Path) -> sitk.Image:
 
 
 def read_with_itk(path: Path, image_io: str) -> sitk.Image:
-    """A 3D image of float32, with padding values such as -3024 raised to air."""
+    """A 3D image of float32."""
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
@@ -60,7 +61,7 @@ def read_with_itk(path: Path, image_io: str) -> sitk.Image:
         if image_io == "NiftiImageIO":
             _refuse_if_truncated(path, reader)
         reader.SetOutputPixelType(sitk.sitkFloat32)
-        image = reader.Execute()[(slice(None),) * 3 + (0,) * (len(size) - 3)]
+        image: sitk.Image = reader.Execute()[(slice(None),) * 3 + (0,) * (len(size) - 3)]
     except RuntimeError as error:
         if "allocate" in str(error) or "bad_alloc" in str(error):
             raise MemoryError(f"reading {path.name}") from None  # no fault of the file
@@ -69,6 +70,11 @@ def read_with_itk(path: Path, image_io: str) -> sitk.Image:
         raise RefusalError(
             f"{path.name} is damaged or cut short ({cause}); copy it again"
         ) from None
+    return image
+
+
+def clamp_to_hu(image: sitk.Image) -> sitk.Image:
+    """Raises padding values such as -3024 to air."""
     clamped: sitk.Image = sitk.Clamp(image, sitk.sitkFloat32, AIR_HU, DENSEST_HU)
     return clamped
 

@@ -8,14 +8,16 @@ import SimpleITK as sitk
 
 from hilum.errors import RefusalError
 from hilum.imaging.dicom import read_series
-from hilum.imaging.files import read_file, scan_suffix
+from hilum.imaging.files import clamp_to_hu, read_file, scan_suffix
 
 PLAUSIBLE_EXTENT_MM = (5, 2500)
 
 
 def read_ct(paths: Sequence[Path]) -> tuple[sitk.Image, list[str]]:
     """A scan in Hounsfield units and LPS order, and notes. The first path tells the format."""
-    image, notes = (read_file(paths[0]), []) if scan_suffix(paths[0].name) else read_series(paths)
+    image, notes = (
+        (clamp_to_hu(read_file(paths[0])), []) if scan_suffix(paths[0].name) else read_series(paths)
+    )
 
     extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
     if not (

@@ -2,31 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, TypeVar
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from hilum.errors import RefusalError
-from hilum.spec.detection import Detector, Preprocessing
 
 FILE_NAME = "model.safetensors"
 Weights = dict[str, NDArray[Any]]
 
 
-class Member(BaseModel):
-    detector: Detector
-    anchors_mm: list[float]
+class Trained(BaseModel):
+    """Where one network comes from."""
+
     learning_rate: float
-    validation_cpm: float
+    validation_score: float
     fold: str
     trained_as: str  # the key of the step
-    seen_patients: list[str]  # in training or validation, its own or that of its warm start
+    seen_patients: list[str]  # in training or validation, its own or that of models it builds on
     seen_scans: list[str]
 
     def has_seen(self, scan: str, patient: str) -> bool:
@@ -34,63 +33,68 @@ class Member(BaseModel):
 
 
 class Score(BaseModel):
-    cpm: float
-    cpm_ci: tuple[float, float]
+    name: str
+    value: float
+    interval: tuple[float, float]
     # True for k folds: each scan was scored by one fold's members, and this model merges them all.
     is_estimate: bool
     caveat: str | None
 
 
 class Card(BaseModel):
+    """Each task adds its own fields, which are kept until `Bundle.of` reads them."""
+
+    model_config = ConfigDict(extra="allow")
+
     format_version: Literal[1] = 1
-    task: Literal["detection"] = "detection"
-    preprocessing: Preprocessing
-    members: list[Member]
+    task: str
     score: Score | None = None
     provenance: dict[str, str]
 
 
+OwnCard = TypeVar("OwnCard", bound=Card, covariant=True)
+TaskCard = TypeVar("TaskCard", bound=Card)
+
+
 @dataclass(frozen=True)
-class Bundle:
-    card: Card
-    weights: list[Weights]  # of each member
+class Bundle(Generic[OwnCard]):
+    card: OwnCard
+    weights: list[Weights]  # of each network, in the card's order
 
     def save(self, path: Path) -> None:
         tensors = {f"{n}/{name}": w[name] for n, w in enumerate(self.weights) for name in w}
         save_file(tensors, path, metadata={"hilum": self.card.model_dump_json()})
 
     def digest(self) -> str:
-        """Of the members and their weights."""
-        content = hashlib.sha256(self.card.model_dump_json(include={"members"}).encode())
+        """Of all that shapes its predictions."""
+        card = self.card.model_dump_json(exclude={"score", "provenance"})
+        content = hashlib.sha256(card.encode())
         for weights in self.weights:
             for name in sorted(weights):
                 content.update(weights[name].tobytes())
         return content.hexdigest()
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
+    def of(self, kind: type[TaskCard]) -> "Bundle[TaskCard]":
+        if self.card.task != (task := kind.model_fields["task"].default):
+            raise RefusalError(f"That model is for {self.card.task}, and one for {task} is needed.")
+        return Bundle(_card(kind, self.card.model_dump(), "That model"), self.weights)
+
+    @staticmethod
+    def load(path: Path) -> "Bundle[Card]":
+        weights: dict[int, Weights] = defaultdict(dict)
         try:
             with safe_open(path, framework="numpy") as file:
-                card = Card.model_validate(json.loads((file.metadata() or {})["hilum"]))
-                weights: list[Weights] = [{} for _ in card.members]
+                card = _card(Card, json.loads((file.metadata() or {})["hilum"]), path.name)
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     number, name = key.split("/")
                     weights[int(number)][name] = file.get_tensor(key)
-        except ValidationError:
-            raise RefusalError(
-                f"{path.name} comes from a newer Hilum. Upgrade to use it."
-            ) from None
         except (SafetensorError, KeyError, ValueError):
             raise RefusalError(f"{path.name} is damaged, or is no Hilum model.") from None
-        return cls(card, weights)
+        return Bundle(card, [weights[number] for number in sorted(weights)])
 
-    @classmethod
-    def merge(cls, parts: Sequence["Bundle"], score: Score, provenance: dict[str, str]) -> Self:
-        cards = [part.card for part in parts]
-        card = Card(
-            preprocessing=cards[0].preprocessing,
-            members=[member for card in cards for member in card.members],
-            score=score,
-            provenance=provenance,
-        )
-        return cls(card, [weights for part in parts for weights in part.weights])
+
+def _card(kind: type[TaskCard], fields: object, title: str) -> TaskCard:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError:
+        raise RefusalError(f"{title} comes from a newer Hilum. Upgrade to use it.") from None

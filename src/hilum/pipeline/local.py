@@ -13,7 +13,6 @@ from hilum.pipeline.results import Results
 from hilum.pipeline.runs import RunFolder, run_id
 from hilum.pipeline.status import RunStatus, StepStatus
 from hilum.pipeline.step import Step
-from hilum.pipeline.summaries import EvaluateSummary
 from hilum.spec.run import TrainingRun
 from hilum.store import Store
 from hilum.telemetry import log, progress_in, relay
@@ -42,8 +41,7 @@ class LocalRunner:
                 self._execute(plan.ready[0])
             if plan.refusal:
                 raise RefusalError(plan.refusal)
-            summary = EvaluateSummary.model_validate(self._results[plan.steps[-1].key].summary)
-            self._status.complete(summary, self._folder.store.uri)
+            self._status.settle(plan, self._results.summary, self._folder.store.uri)
         except HilumError as error:
             self._status.phase = "Stopped" if error.reason == StoppedError.reason else "Failed"
             self._status.reason, self._status.message = error.reason, str(error)

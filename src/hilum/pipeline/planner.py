@@ -1,11 +1,12 @@
 """What to do next: a pure function of the spec and of the results so far."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from hilum.pipeline.classification import missing_choice, with_layers
 from hilum.pipeline.step import Step
-from hilum.pipeline.summaries import IndexSummary, PreprocessSummary
+from hilum.pipeline.summaries import IndexSummary, PreprocessSummary, ReviewSummary
 from hilum.spec.run import TrainingRun
 
 # The summary of the finished step with this key, or None.
@@ -17,6 +18,8 @@ class Plan:
     steps: list[Step]  # only `index` until that is done, as the rest depends on the data
     done: set[str]  # keys
     refusal: str | None = None
+    review: ReviewSummary | None = None
+    awaited: str | None = None  # what a person must do before the run can go on
 
     @property
     def remaining(self) -> list[Step]:
@@ -24,10 +27,11 @@ class Plan:
 
     @property
     def ready(self) -> list[Step]:
-        """Empty when the run is complete or refused."""
+        """Empty when the run is complete, refused or waiting for a person."""
         if self.refusal:
             return []
-        return [step for step in self.remaining if self.done.issuperset(step.needs.values())]
+        steps = [step for step in self.remaining if not (self.awaited and "review" in step.needs)]
+        return [step for step in steps if self.done.issuperset(step.needs.values())]
 
 
 def index_step(run_id: str) -> Step:
@@ -43,11 +47,16 @@ def make_plan(run: TrainingRun, run_id: str, summaries: Summaries) -> Plan:
     if outline.refusal:
         return Plan([index], {index.key}, outline.refusal)
 
-    preprocess, *rest = (step.sized(run.spec.resources, outline.scans) for step in outline.steps)
-    steps = [index, preprocess, *rest]
-    done = {step.key for step in steps if summaries(step.key) is not None}
-    if preprocess.key in done and not run.spec.data.allow_refused:
-        return Plan(
-            steps, done, PreprocessSummary.model_validate(summaries(preprocess.key)).refusal
-        )
-    return Plan(steps, done)
+    spec = run.spec
+    steps = [index, *(step.sized(spec.resources, outline.scans) for step in outline.steps)]
+    if spec.classification:
+        steps = with_layers(steps, spec.classification)
+    done = {s.name: found for s in steps if (found := summaries(s.key)) is not None}
+    plan = Plan(steps, {step.key for step in steps if step.name in done})
+
+    if "preprocess" in done and not spec.data.allow_refused:
+        plan = replace(plan, refusal=PreprocessSummary.model_validate(done["preprocess"]).refusal)
+    if "review" in done and spec.classification:
+        review = ReviewSummary.model_validate(done["review"])
+        plan = replace(plan, review=review, awaited=missing_choice(spec.classification, review))
+    return plan

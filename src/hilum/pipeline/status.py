@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hilum.pipeline.planner import Plan
+from hilum.pipeline.planner import Plan, Summaries
 from hilum.pipeline.summaries import EvaluateSummary
 from hilum.spec.base import Block
 
-Phase = Literal["Running", "Waiting", "Suspended", "Complete", "Failed", "Stopped", "Lost"]
+Phase = Literal[
+    "Running", "Waiting", "AwaitingReview", "Suspended", "Complete", "Failed", "Stopped", "Lost"
+]
 StepState = Literal["Pending", "Waiting", "Running", "Done", "Failed"]
 ACTIVE = ("Waiting", "Running")  # the states of a step that has a Job
 
@@ -93,6 +95,7 @@ class RunStatus(BaseModel):
     message: str | None = None
     model: str | None = None
     report: str | None = None
+    review: str | None = None  # the page of heat maps
     metrics: dict[str, Any] | None = None
     steps: list[StepStatus] = []
     usage: Usage = Field(default_factory=Usage)  # kept by the controller
@@ -104,11 +107,26 @@ class RunStatus(BaseModel):
         """List the plan's steps, and mark those that have a result."""
         known = {step.name: step for step in self.steps}
         self.steps = [known.get(s.name) or StepStatus(name=s.name, key=s.key) for s in plan.steps]
-        for step in self.steps:
+        for number, (step, planned) in enumerate(zip(self.steps, plan.steps, strict=True)):
+            if step.key != planned.key:  # other layers were chosen
+                step = StepStatus(name=step.name, key=planned.key, attempt=step.attempt + 1)
+                self.steps[number] = step
             if step.state != "Done" and step.key in plan.done:
                 step.become("Done")
                 step.cached, step.finished = step.started is None, now
 
-    def complete(self, summary: EvaluateSummary, store_uri: str) -> None:
-        self.phase, self.metrics = "Complete", summary.metrics
-        self.model, self.report = f"{store_uri}/{summary.model}", f"{store_uri}/{summary.report}"
+    def settle(self, plan: Plan, summaries: Summaries, store_uri: str) -> bool:
+        """Takes up the plan's outputs, and says whether it is complete or waits for a person."""
+        self.review = f"{store_uri}/{plan.review.page}" if plan.review else None
+        self.model = self.report = self.metrics = None
+        if plan.awaited and not plan.ready:
+            self.phase, self.reason = "AwaitingReview", "LayersNeeded"
+            self.message = f"{plan.awaited} `hilum review {self.name}` saves the heat maps."
+        elif not plan.remaining:
+            summary = EvaluateSummary.model_validate(summaries(plan.steps[-1].key))
+            self.phase, self.metrics = "Complete", summary.metrics
+            self.model = f"{store_uri}/{summary.model}"
+            self.report = f"{store_uri}/{summary.report}"
+        else:
+            return False
+        return True

@@ -8,7 +8,18 @@ from pydantic import BaseModel
 
 from hilum.spec.resources import Resources
 
-Kind = Literal["index", "preprocess", "prepare", "train", "detect", "ensemble", "evaluate"]
+Kind = Literal[
+    "index",
+    "preprocess",
+    "prepare",
+    "train",
+    "detect",
+    "explain",
+    "review",
+    "fuse",
+    "ensemble",
+    "evaluate",
+]
 
 # Raise a kind's version when its output changes. Keys include those of their inputs, so
 # everything downstream is made again too. "prepare" is one scan's share of "preprocess".
@@ -18,6 +29,9 @@ VERSIONS: dict[Kind, int] = {
     "prepare": 1,
     "train": 1,
     "detect": 1,
+    "explain": 1,
+    "review": 1,
+    "fuse": 1,
     "ensemble": 1,
     "evaluate": 1,
 }

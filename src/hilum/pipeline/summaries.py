@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from hilum.pipeline.step import Step
 
+HEADLINES = {"cpm": "CPM", "dice": "Dice", "accuracy": "Accuracy"}
+
 
 class IndexSummary(BaseModel):
     """It fixes the run's steps and their keys, so a newer controller cannot change them."""
@@ -26,7 +28,22 @@ class TrainSummary(BaseModel):
     validation_score: float | None = None
 
 
+class ReviewSummary(BaseModel):
+    page: str  # a key in the store
+    folds: list[str]
+    layers: dict[str, list[str]]  # those that each member has
+
+
 class EvaluateSummary(BaseModel):
     model: str  # keys in the store
     report: str
     metrics: dict[str, Any]
+
+
+def headline_key(metrics: dict[str, Any]) -> str:
+    return next(key for key in HEADLINES if key in metrics)
+
+
+def headline(metrics: dict[str, Any]) -> str:
+    key = headline_key(metrics)
+    return f"{HEADLINES[key]} {metrics[key]:.3f}"

@@ -1,21 +1,15 @@
-"""The report of a detection run: one HTML file that needs no network."""
+"""The report of a detection run."""
 
-import io
 import math
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from ruamel.yaml import YAML
-
-from hilum.datasets.manifest import Manifest
+from hilum.report.background import Background
+from hilum.report.pages import report_page
 from hilum.report.pictures import SIDE_MM, ScanLender, galleries
-from hilum.report.plots import froc_plot, training_plot
-from hilum.report.scan_table import ScanRow
+from hilum.report.plots import froc_plot
 from hilum.scoring.candidates import DECISION_THRESHOLD, CandidateScore
 from hilum.scoring.froc import Froc, FrocScore
 from hilum.scoring.matching import ScanOutcome
-from hilum.spec.run import RunSpec
-from hilum.training.history import History
 
 
 @dataclass(frozen=True)
@@ -27,61 +21,30 @@ class ScoredModel:
 
 
 @dataclass(frozen=True)
-class Training:
-    model: str
-    fold: str
-    rate: float
-    chosen: bool
-    history: History
-
-
-@dataclass(frozen=True)
 class Evaluation:
-    spec: RunSpec
+    run: Background
     models: dict[str, ScoredModel]
     final: str
-    trainings: list[Training]
-    manifest: Manifest
-    scans: list[ScanRow]
-    provenance: dict[str, str]
 
     @property
     def refused_test_scans(self) -> int:
         tested = self.models[self.final].outcomes
-        return sum(1 for scan in self.scans if not scan.accepted and scan.id in tested)
+        return sum(1 for scan in self.run.scans if not scan.accepted and scan.id in tested)
 
 
-def render(run: Evaluation, lend: ScanLender) -> str:
-    final = run.models[run.final]
-    curves = {name: Froc(list(model.outcomes.values())) for name, model in run.models.items()}
-    readable = {
-        s.id: final.outcomes[s.id] for s in run.scans if s.accepted and s.id in final.outcomes
-    }
+def render(result: Evaluation, lend: ScanLender) -> str:
+    final, scans = result.models[result.final], result.run.scans
+    curves = {name: Froc(list(model.outcomes.values())) for name, model in result.models.items()}
+    readable = {s.id: final.outcomes[s.id] for s in scans if s.accepted and s.id in final.outcomes}
     threshold = final.score.thresholds["1"]
-    histories = {
-        model.name: [
-            (f"rate {t.rate:g}", t.history) for t in run.trainings if t.model == model.name
-        ]
-        for model in run.spec.detection.models
-    }
-
-    pages = Environment(
-        loader=PackageLoader("hilum.report"), autoescape=True, undefined=StrictUndefined
-    )
-    pages.filters["share"] = lambda value: "none" if value is None else f"{value:.3f}"
-    return pages.get_template("detection.html").render(
-        run=run,
+    return report_page(
+        "detection.html",
+        result.run,
+        "CPM",
+        result=result,
         score=final.score,
-        froc_plot=froc_plot(curves, banded=run.final),
-        training_plots={name: training_plot(lines, "CPM") for name, lines in histories.items()},
+        froc_plot=froc_plot(curves, banded=result.final),
         galleries=galleries(readable, math.inf if threshold is None else threshold, lend),
         side_mm=SIDE_MM,
         decision_threshold=DECISION_THRESHOLD,
-        spec_yaml=_as_yaml(run.spec),
     )
-
-
-def _as_yaml(spec: RunSpec) -> str:
-    text = io.StringIO()
-    YAML().dump(spec.recipe(), text)
-    return text.getvalue()

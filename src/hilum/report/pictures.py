@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from matplotlib.image import imsave
@@ -17,7 +18,7 @@ SIDE_MM = 60.0
 LUNG_WINDOW_HU = (-1200, 300)
 PICTURES_PER_GROUP = 8
 
-ScanLender = Callable[[str], AbstractContextManager[PreparedScan]]
+ScanLender = Callable[[str], AbstractContextManager[Path]]  # the folder of a prepared scan
 
 
 @dataclass
@@ -50,9 +51,9 @@ def galleries(
 
     shown = [picture for group in groups.values() for picture in group]
     for scan in {picture.scan for picture in shown}:
-        with lend(scan) as voxels:
+        with lend(scan) as folder:
             for picture in (picture for picture in shown if picture.scan == scan):
-                picture.views = _views(voxels, picture.centre_mm)
+                picture.views = _views(PreparedScan.open(folder), picture.centre_mm)
     return groups
 
 

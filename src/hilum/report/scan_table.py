@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from pydantic import BaseModel
 
-from hilum.datasets.manifest import Manifest, ScanRecord
+from hilum.datasets.manifest import Case, Manifest, ScanRecord
 
 
 class ScanRow(BaseModel):
@@ -13,7 +13,7 @@ class ScanRow(BaseModel):
     reason: str | None
     notes: list[str]
     role: str
-    nodules: int
+    labels: str
     size: list[int]
     spacing: list[float]
 
@@ -37,9 +37,14 @@ def scan_rows(manifest: Manifest, records: dict[str, ScanRecord]) -> list[ScanRo
                 reason=record.refusal,
                 notes=record.notes,
                 role=roles[scan],
-                nodules=len(case.nodules),
+                labels=_labels(case),
                 size=record.size,
                 spacing=[round(side, 3) for side in record.spacing_mm],
             )
         )
     return sorted(rows, key=lambda row: (row.accepted, not row.notes))
+
+
+def _labels(case: Case) -> str:
+    nodules = f"{len(case.nodules)} nodule(s)" if case.nodules else None
+    return ", ".join(filter(None, (nodules, case.label, case.mask and "mask")))

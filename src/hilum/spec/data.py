@@ -16,6 +16,10 @@ class Data(Block):
     """Path of the table of excluded findings. Unset finds `annotations_excluded.csv`, if any."""
     scan_list: str | None = None
     """Path of the list of scans. Unset finds `seriesuids.csv` or `scans.csv`, if any."""
+    table: str | None = None
+    """Path of the table of images, for tasks other than detection. Unset finds it, if any."""
+    each_image_is_a_patient: bool = False
+    """Confirms that no two images are of one patient, where the layout does not name patients."""
     subsets: list[NonNegativeInt] = []
     """Use only these `subsetN` folders, as when a part of LUNA16 is downloaded. Empty uses all."""
     allow_refused: bool = False

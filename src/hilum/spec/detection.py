@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from hilum.spec.base import Block, Name
-
-ENSEMBLE = "ensemble"
+from hilum.spec.models import Model, check_models
 
 
 class Preprocessing(Block):
@@ -40,7 +39,7 @@ class Anchors(Block):
     """The sizes of `fixed` anchors."""
 
 
-class Detector(Block):
+class Detector(Model):
     name: Name = "rfcn"
     """What reports and `ensemble.members` call this model."""
     backbone: Backbone = Backbone()
@@ -53,8 +52,6 @@ class Detector(Block):
     """Classification loss of both stages."""
     bins: int = Field(default=3, ge=2, le=5)
     """Position-sensitive bins along each side of a region."""
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    """Added to `training.seed`, so that members of one design can differ."""
     start_from: str | None = None
     """A complete run's name, or a model's URI, whose weights and anchors each fold starts from."""
 
@@ -91,16 +88,13 @@ class Detection(Block):
     def final_members(self) -> list[str]:
         return self.ensemble.members if self.ensemble else [self.models[0].name]
 
+    @property
+    def named_models(self) -> list[str]:
+        return [model.start_from for model in self.models if model.start_from]
+
     @model_validator(mode="after")
     def _names_are_distinct_and_known(self) -> Self:
-        names = [model.name for model in self.models]
-        if len(set(names)) < len(names) or ENSEMBLE in names:
-            raise ValueError(f"give each model a name of its own, other than '{ENSEMBLE}'")
-        if len({m.model_dump_json(exclude={"name"}) for m in self.models}) < len(names):
-            raise ValueError("two models would train alike; give one another seed")
-        members = self.final_members
-        if not set(members) <= set(names) or len(set(members)) < len(members):
-            raise ValueError(f"ensemble.members must name each at most once of: {', '.join(names)}")
+        check_models(self.models, self.final_members)
         return self
 
     @model_validator(mode="after")

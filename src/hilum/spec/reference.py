@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from hilum.settings import Settings
 from hilum.spec.base import Block
-from hilum.spec.run import TrainingRun
+from hilum.spec.run import TASK_DEFAULTS, TrainingRun
 
 INTRODUCTION = """\
 # Spec and settings
@@ -30,7 +30,17 @@ def reference() -> str:
         "\nS3 credentials and the region come from boto3's own `AWS_*` variables and files."
     )
     site = ["\n## Environment variables\n", HEADER, *variables, credentials]
-    return "\n".join([INTRODUCTION.rstrip(), *_sections(TrainingRun, "", None), *site]) + "\n"
+    blocks = _sections(TrainingRun, "", None)
+    return "\n".join([INTRODUCTION.rstrip(), *blocks, *_task_defaults(), *site]) + "\n"
+
+
+def _task_defaults() -> Iterator[str]:
+    yield "\n## Defaults that depend on the task\n"
+    yield "The tables above give those of detection.\n"
+    yield "| Task | Setting | Default |\n|---|---|---|"
+    for task, blocks in TASK_DEFAULTS.items():
+        for block, settings in blocks.items():
+            yield from (f"| {task} | `{block}.{k}` | `{v}` |" for k, v in settings.items())
 
 
 def _sections(block: type[BaseModel], path: str, about: str | None) -> Iterator[str]:

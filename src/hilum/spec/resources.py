@@ -23,6 +23,9 @@ class StepRequests(Block):
     preprocess: Requests = Requests()
     train: Requests = Requests()
     detect: Requests = Requests()
+    explain: Requests = Requests()
+    review: Requests = Requests()
+    fuse: Requests = Requests()
     ensemble: Requests = Requests()
     evaluate: Requests = Requests()
 

@@ -1,16 +1,36 @@
 """The TrainingRun, shaped as a Kubernetes object."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
+from pydantic.alias_generators import to_snake
 
 from hilum.spec.base import Block, Name
+from hilum.spec.classification import Classification
 from hilum.spec.data import Data, Split
 from hilum.spec.detection import Detection
 from hilum.spec.resources import Placement, Resources
 from hilum.spec.training import Training
 
-PINNED = ("data", "split", "detection", "training")
+TASKS = ("detection", "classification")
+PINNED = ("data", "split", *TASKS, "training")
+
+# Where a task's defaults differ from the blocks' own, which are those of detection.
+TASK_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+    "classification": {
+        "split": {"validationShare": 0.2},
+        "training": {
+            "optimiser": "adamw",
+            "learningRates": [4e-4],
+            "weightDecay": 0.05,
+            "stepsPerEpoch": 250,
+            "warmupSteps": 100,
+            "patience": 10,
+        },
+    },
+}
+
+TaskBlock = TypeVar("TaskBlock", bound=Block)
 
 
 class Metadata(Block):
@@ -28,8 +48,10 @@ class RunSpec(Block):
     data: Data
     """The scans and their labels."""
     split: Split = Split()
-    detection: Detection
-    """Lung-nodule detection with a 3D R-FCN."""
+    detection: Detection | None = None
+    """Lung-nodule detection with a 3D R-FCN. A run has exactly one task."""
+    classification: Classification | None = None
+    """Classification of slices with a heat-map-guided ensemble. A run has exactly one task."""
     training: Training = Training()
     """How each network is trained."""
     resources: Resources = Resources()
@@ -42,9 +64,45 @@ class RunSpec(Block):
     retry: int = Field(default=0, ge=0)
     """Raise it to have the controller try the failed steps again, from their checkpoints."""
 
+    @property
+    def task(self) -> str:
+        return next(task for task in TASKS if getattr(self, task))
+
+    @property
+    def named_models(self) -> list[str]:
+        """The runs and files that the task takes weights from."""
+        return list(getattr(self, self.task).named_models)
+
+    def block(self, kind: type[TaskBlock]) -> TaskBlock:
+        """The task's settings, for code that knows which task it serves."""
+        settings = getattr(self, self.task)
+        assert isinstance(settings, kind)
+        return settings
+
     def recipe(self) -> dict[str, Any]:
         """The settings that shape results. The others may change while a run goes on."""
-        return self.model_dump(mode="json", include=set(PINNED), exclude_none=True)
+        changing = {"classification": {"layers"}}
+        return self.model_dump(
+            mode="json", include=set(PINNED), exclude=changing, exclude_none=True
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_the_tasks_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        task = next((task for task in TASKS if given.get(task) is not None), "")
+        for name, defaults in TASK_DEFAULTS.get(task, {}).items():
+            if isinstance(block := given.get(name, {}), dict):
+                unset = {k: v for k, v in defaults.items() if to_snake(k) not in block}
+                given = given | {name: unset | block}
+        return given
+
+    @model_validator(mode="after")
+    def _has_one_task(self) -> Self:
+        if sum(getattr(self, task) is not None for task in TASKS) != 1:
+            raise ValueError(f"set exactly one of {', '.join(TASKS)}; write {{}} for its defaults")
+        return self
 
     @model_validator(mode="after")
     def _batch_splits_evenly(self) -> Self:

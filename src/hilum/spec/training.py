@@ -14,16 +14,20 @@ class Training(Block):
     """Optimiser steps in a round."""
     batch_size: int = Field(default=16, ge=1)
     """Samples in a step, over all processes together."""
+    patience: int | None = Field(default=None, ge=1)
+    """Stop early after this many rounds without a better validation score."""
+    optimiser: Literal["sgd", "adamw"] = "sgd"
+    """SGD with Nesterov momentum, or AdamW."""
     learning_rates: list[Annotated[float, Field(gt=0)]] = Field(
         default=[0.01], min_length=1, max_length=16
     )
-    """Peak rate of SGD. Several make a sweep, decided on each fold's validation patients."""
+    """Peak rate. Several make a sweep, decided on each fold's validation patients."""
     warmup_steps: int = Field(default=500, ge=0)
     """Steps over which the rate rises to its peak. It then falls to zero along a cosine."""
     momentum: float = Field(default=0.9, gt=0, lt=1)
-    """Nesterov momentum."""
+    """Nesterov momentum, or AdamW's first beta."""
     weight_decay: float = Field(default=1e-4, ge=0)
-    """L2 penalty on all weights."""
+    """Decay of all weights."""
     max_gradient_norm: float = Field(default=5.0, gt=0)
     """Larger gradients are scaled down to this norm."""
     precision: Literal["mixed", "full"] = "mixed"

@@ -1,6 +1,5 @@
 """The process that does a step's work, below the supervisor or below torchrun."""
 
-import pkgutil
 import sys
 import traceback
 from pathlib import Path
@@ -8,27 +7,17 @@ from pathlib import Path
 from hilum.errors import HilumError, StoppedError
 from hilum.pipeline.runs import OUT_OF_MEMORY, RunFolder
 from hilum.steps.context import Context
+from hilum.steps.tasks import task_function
 from hilum.telemetry import log, logging_to_stderr
-
-# Imported by name, since an image holds only the libraries of its own steps.
-FUNCTIONS = {
-    ("index", "main"): "hilum.steps.index:index",
-    ("preprocess", "main"): "hilum.steps.preprocess:preprocess",
-    ("train", "main"): "hilum.steps.detection.train:train",
-    ("train", "worker"): "hilum.steps.detection.train:train_worker",
-    ("detect", "main"): "hilum.steps.detection.detect:detect",
-    ("ensemble", "main"): "hilum.steps.detection.ensemble:ensemble",
-    ("evaluate", "main"): "hilum.steps.detection.evaluate:evaluate",
-}
 
 
 def work(role: str, uri: str, scratch: str, shard: str) -> int:
     """The exit status. The cause of a failure is left in the run's folder."""
     folder, step = RunFolder.of_step(uri)
     try:
-        pkgutil.resolve_name(FUNCTIONS[step.kind, role])(
-            Context(folder, step, Path(scratch), int(shard))
-        )
+        context = Context(folder, step, Path(scratch), int(shard))
+        function = step.kind if role == "main" else f"{step.kind}_{role}"
+        task_function(context.spec.task, step.kind, function)(context)
     except StoppedError as stop:
         log.info("stopped", detail=str(stop))
         return stop.exit_status

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Manifest, ScanRecord
 from hilum.pipeline.results import Result, Results
@@ -53,7 +53,6 @@ class Context:
     def input(self, step_name: str, file: str) -> Path:
         return self.result_of(step_name).files.fetch(self.store, self.scratch, file) / file
 
-    def publish(self, summary: BaseModel) -> None:
-        self.results.publish(
-            self.step.key, summary, self.results.upload(self.step.key, self.output)
-        )
+    def publish(self, summary: BaseModel | None = None) -> None:
+        files = self.results.upload(self.step.key, self.output)
+        self.results.publish(self.step.key, summary or RootModel({}), files)

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hilum.datasets.manifest import Case
-from hilum.imaging.prepared import PreparedScan, ScanOpener
 from hilum.pipeline.results import Files
 from hilum.steps.context import Context
 from hilum.telemetry import progress
@@ -34,16 +32,15 @@ class PreparedScans:
             for done, _ in enumerate(staged, 1):
                 progress("fetching scans", done, len(cases))
 
-    def opener(self, case: Case) -> ScanOpener:
-        """For a scan that is staged."""
-        root = self._context.store.fetch([], self._context.scratch)
-        return partial(PreparedScan.open, root / self._files(case.id).prefix)
+    def staged(self, case: Case) -> Path:
+        """The folder of a scan that is staged."""
+        return self._context.store.fetch([], self._context.scratch) / self._files(case.id).prefix
 
     @contextmanager
-    def borrowed(self, scan: str) -> Iterator[PreparedScan]:
-        """One scan, taking scratch space only while it is in use."""
+    def borrowed(self, scan: str) -> Iterator[Path]:
+        """One scan's folder, taking scratch space only while it is in use."""
         with TemporaryDirectory(dir=self._context.scratch) as copy:
-            yield PreparedScan.open(self._files(scan).fetch(self._context.store, Path(copy)))
+            yield self._files(scan).fetch(self._context.store, Path(copy))
 
     def _files(self, scan: str) -> Files:
         return self._context.results[self._records[scan].key].files

@@ -4,13 +4,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hilum.errors import RefusalError
-from hilum.models.bundle import Bundle
+from hilum.models.bundle import Bundle, Card
 from hilum.pipeline.runs import RunFolder
 from hilum.settings import read_settings
 from hilum.store import Store, open_parent
 
 
-def find_model(name: str, store: Store) -> Bundle:
+def find_model(name: str, store: Store) -> Bundle[Card]:
     """`name` is a file, its URI, or a run; of several runs, the latest that is complete."""
     if name.endswith(".safetensors") or "://" in name or Path(name).is_file():
         store, key = open_parent(name)

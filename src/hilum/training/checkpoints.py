@@ -1,6 +1,7 @@
 """The whole state of a training, as one safetensors file."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -30,19 +31,16 @@ def _portable(tensor: Tensor) -> Tensor:
 @dataclass
 class TrainingState:
     network: nn.Module
-    optimiser: torch.optim.SGD
+    optimiser: torch.optim.Optimizer
     scaler: torch.GradScaler
     task_memory: dict[str, Any]
     history: History = field(default_factory=History)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        momenta = {
-            name: _portable(self.optimiser.state[weight]["momentum_buffer"])
-            for name, weight in self.network.named_parameters()
-            if weight in self.optimiser.state
-        }
-        groups = {"now": copy_weights(self.network), "best": self.best_weights, "momentum": momenta}
+        groups = {"now": copy_weights(self.network), "best": self.best_weights}
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            groups[str(number)] = {name: _portable(value) for name, value in moments.items()}
         tensors = {f"{g}/{name}": value for g in groups for name, value in groups[g].items()}
         rest = {
             "format_version": FORMAT_VERSION,
@@ -56,18 +54,15 @@ class TrainingState:
         return safetensors.torch.save(tensors)
 
     def restore(self, checkpoint: bytes) -> None:
-        groups: dict[str, dict[str, Tensor]] = {"now": {}, "best": {}, "momentum": {}, "rest": {}}
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in safetensors.torch.load(checkpoint).items():
             group, name = key.split("/")
             groups[group][name] = tensor
         rest = json.loads(groups["rest"]["json"].numpy().tobytes())
 
         self.network.load_state_dict(groups["now"])
-        for name, momentum in groups["momentum"].items():
-            weight = self.network.get_parameter(name)
-            self.optimiser.state[weight]["momentum_buffer"] = torch.empty_like(weight).copy_(
-                momentum
-            )
+        moments = {int(group): groups[group] for group in groups if group.isdecimal()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         if rest["scaler"]:  # empty if the checkpoint comes from a card that needed no scaling
             self.scaler.load_state_dict(rest["scaler"])
         self.task_memory.update(rest["task_memory"])

@@ -1,9 +1,11 @@
 """Choosing the device and the precision to compute in."""
 
 import warnings
-from typing import Literal, TypeVar
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
 
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from hilum.errors import RefusalError
@@ -38,7 +40,12 @@ def place(network: Network, device: torch.device) -> Network:
     """Move to `device`, with channels last: the layout that convolutions are fastest in."""
     # A 1×1×1 kernel is the same in either layout, but torch warns of the mismatch.
     warnings.filterwarnings("ignore", "Grad strides do not match")
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
     for weight in network.to(device).parameters():
-        if weight.ndim == 5:
-            weight.data = weight.data.to(memory_format=torch.channels_last_3d)
+        if weight.ndim in layouts:
+            weight.data = weight.data.to(memory_format=layouts[weight.ndim])
     return network
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, NDArray[Any]]) -> None:
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})

@@ -1,5 +1,7 @@
 """What a training has done so far. It needs no torch, so that reports can read it."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel
 
 
@@ -15,6 +17,18 @@ class History(BaseModel):
     diverged: bool = False
 
     @property
+    def epochs_since_best(self) -> int:
+        return len(self.validation_scores) - self.best_epoch if self.validation_scores else 0
+
+    @property
     def best_epoch(self) -> int:
         """Counted from 1. Of equal scores the latest wins, as it has trained longest."""
         return max((score, epoch) for epoch, score in enumerate(self.validation_scores, 1))[1]
+
+
+class SweepEntry(NamedTuple):
+    model: str
+    fold: str
+    rate: float
+    chosen: bool
+    history: History

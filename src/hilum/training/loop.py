@@ -1,4 +1,4 @@
-"""Synchronous data-parallel SGD, with validation, checkpoints and an orderly stop."""
+"""Synchronous data-parallel training, with validation, checkpoints and an orderly stop."""
 
 import math
 import time
@@ -54,6 +54,13 @@ def learning_rate(step: int, peak: float, spec: Training) -> float:
     return peak * warmup * (1 + math.cos(math.pi * step / spec.total_steps)) / 2
 
 
+def make_optimiser(network: nn.Module, spec: Training) -> torch.optim.Optimizer:
+    weights, decay = [w for w in network.parameters() if w.requires_grad], spec.weight_decay
+    if spec.optimiser == "adamw":
+        return torch.optim.AdamW(weights, betas=(spec.momentum, 0.999), weight_decay=decay)
+    return torch.optim.SGD(weights, momentum=spec.momentum, weight_decay=decay, nesterov=True)
+
+
 class Trainer:
     def __init__(
         self,
@@ -68,23 +75,21 @@ class Trainer:
         self.resources, self.world, self.sink = resources, world, sink
         self.dtype = compute_dtype(world.device, spec.precision)
         self.loss = DistributedDataParallel(place(task.loss, world.device))
-        optimiser = torch.optim.SGD(
-            task.network.parameters(),
-            momentum=spec.momentum,
-            weight_decay=spec.weight_decay,
-            nesterov=True,
-        )
+        optimiser = make_optimiser(task.network, spec)
         scaler = torch.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self.state = TrainingState(task.network, optimiser, scaler, task.memory)
         self._saved_at = time.monotonic()
 
     def run(self) -> TrainingState:
-        """Train to the end or until the loss diverges. A signal raises StoppedError."""
+        """To the end, an early stop or a divergence. A signal raises StoppedError."""
         self._resume()
         if self.world.is_leader:
             log.info("training begins", checkpoint_interval_s=self.resources.checkpoint_interval_s)
         history = self.state.history
         for epoch in range(len(history.validation_scores) + 1, self.spec.epochs + 1):
+            if self.spec.patience and history.epochs_since_best >= self.spec.patience:
+                log.info("stopped early", best_epoch=history.best_epoch)
+                break
             self._train(range(history.step, epoch * self.spec.steps_per_epoch))
             if history.diverged:
                 log.warning("diverged", at_step=history.step, learning_rate=self.peak_rate)

@@ -1,16 +1,20 @@
 """The ensemble step: merge the members' marks, and publish the members as one model."""
 
 from hilum.detection.clustering import weighted_box_clustering
-from hilum.models.bundle import FILE_NAME, Bundle, Score
+from hilum.models.bundle import FILE_NAME, Bundle
+from hilum.models.cards.detection import DetectionCard
 from hilum.pipeline.results import provenance
 from hilum.scoring.froc import score
 from hilum.scoring.matching import match
+from hilum.spec.detection import Detection
 from hilum.steps.context import Context
 from hilum.steps.detection import shared
+from hilum.steps.evaluate import score_label
+from hilum.steps.sweeps import best_bundle
 
 
 def ensemble(context: Context) -> None:
-    names, folds = context.spec.detection.final_members, context.manifest.folds
+    names, folds = context.spec.block(Detection).final_members, context.manifest.folds
     members = [shared.pooled_marks(context, name, "detections.csv") for name in names]
     merged = {
         scan: weighted_box_clustering([marks.get(scan, shared.NO_MARKS) for marks in members])
@@ -19,18 +23,13 @@ def ensemble(context: Context) -> None:
     shared.save_marks(context, "detections.csv", merged)
 
     pooled = score([match(*pair) for pair in shared.with_findings(context, merged)])
-    label = Score(
-        cpm=pooled.cpm,
-        cpm_ci=pooled.cpm_ci,
-        is_estimate=len(folds) > 1,
-        caveat=context.spec.data.caveat,
+    label = score_label(context, "cpm", pooled.cpm, pooled.cpm_ci)
+    parts = [best_bundle(context, name, f.name).of(DetectionCard) for f in folds for name in names]
+    card = DetectionCard(
+        preprocessing=parts[0].card.preprocessing,
+        members=[member for part in parts for member in part.card.members],
+        score=label,
+        provenance=provenance(),
     )
-    parts = [
-        shared.trained_bundle(
-            context, name, fold.name, shared.chosen_rate(context, name, fold.name)
-        )
-        for fold in folds
-        for name in names
-    ]
-    Bundle.merge(parts, label, provenance()).save(context.output / FILE_NAME)
+    Bundle(card, [part.weights[0] for part in parts]).save(context.output / FILE_NAME)
     context.publish(label)

@@ -2,29 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from pydantic import BaseModel
-
 from hilum.datasets.findings import read_marks, write_marks
 from hilum.imaging.geometry import Findings, Marks
-from hilum.models.bundle import FILE_NAME, Bundle
-from hilum.pipeline.detection import detect_name, train_name
+from hilum.pipeline.detection import detect_name
 from hilum.steps.context import Context
 
 NO_MARKS = Marks.from_rows([])
-
-
-class DetectSummary(BaseModel):
-    learning_rate: float  # the winner of the sweep
-
-
-def chosen_rate(context: Context, model: str, fold: str) -> float:
-    return DetectSummary.model_validate(
-        context.result_of(detect_name(model, fold)).summary
-    ).learning_rate
-
-
-def trained_bundle(context: Context, model: str, fold: str, rate: float) -> Bundle:
-    return Bundle.load(context.input(train_name(model, fold, rate), FILE_NAME))
 
 
 def save_marks(context: Context, file: str, marks: Mapping[str, Marks]) -> None:

@@ -3,6 +3,7 @@
 from hilum.datasets.manifest import Fold, Manifest
 from hilum.errors import RefusalError, some
 from hilum.models.bundle import Bundle
+from hilum.models.cards.detection import DetectionCard
 from hilum.spec.detection import Detection, Detector
 from hilum.steps.stored_models import find_model
 from hilum.store import Store
@@ -14,13 +15,15 @@ def start_file(model: str, fold: str) -> str:
     return f"start-{model}-{fold}.safetensors"
 
 
-def warm_starts(spec: Detection, manifest: Manifest, store: Store) -> dict[tuple[str, str], Bundle]:
+def warm_starts(
+    spec: Detection, manifest: Manifest, store: Store
+) -> dict[tuple[str, str], Bundle[DetectionCard]]:
     """A bundle of one member for each model with `startFrom`, by the model's and fold's names."""
     starts = {}
     for model in spec.models:
         if model.start_from is None:
             continue
-        earlier = find_model(model.start_from, store)
+        earlier = find_model(model.start_from, store).of(DetectionCard)
         if earlier.card.preprocessing.spacing_mm != spec.preprocessing.spacing_mm:
             spacing_mm = earlier.card.preprocessing.spacing_mm
             raise RefusalError(f"{model.start_from} needs preprocessing.spacingMm: {spacing_mm}.")
@@ -37,7 +40,7 @@ def warm_starts(spec: Detection, manifest: Manifest, store: Store) -> dict[tuple
     return starts
 
 
-def _partner(earlier: Bundle, model: Detector, fold: Fold) -> int:
+def _partner(earlier: Bundle[DetectionCard], model: Detector, fold: Fold) -> int:
     """Of the members with this network, preferably the one of this fold, and then of this name."""
     members, shape = earlier.card.members, model.model_dump(include=SHAPING_SETTINGS)
     alike = [

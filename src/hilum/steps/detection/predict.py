@@ -1,11 +1,7 @@
-"""Applying a model to scans outside any run."""
+"""Applying a detection model to scans outside any run."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Literal
 from urllib.parse import quote
-
-from pydantic import BaseModel
 
 from hilum.datasets.discovery import find_scans, local_files, other_files, survey, visible_entries
 from hilum.datasets.findings import write_marks
@@ -16,10 +12,12 @@ from hilum.imaging.prepared import PreparedScan
 from hilum.imaging.preprocessing import prepare
 from hilum.imaging.reading import read_ct
 from hilum.models.bundle import Bundle, Card
+from hilum.models.cards.detection import DetectionCard
 from hilum.models.detection import find_nodules, networks_of
 from hilum.report.markups import slicer_markups
 from hilum.settings import read_settings
 from hilum.spec.resources import Resources
+from hilum.steps.predict import Predicted, Prediction, Request
 from hilum.store import Store, open_parent, open_store
 from hilum.telemetry import log, progress
 from hilum.training.devices import require_device
@@ -27,12 +25,7 @@ from hilum.training.devices import require_device
 DETECTIONS_FILE = "detections.csv"
 
 
-class Prediction(BaseModel):
-    id: str
-    title: str
-    accepted: bool = True
-    reason: str | None = None
-    notes: list[str] = []
+class Search(Prediction):
     marks: int = 0
     best_score: float = 0
     markups: str | None = None
@@ -69,34 +62,33 @@ def _scans_at(uri: str) -> tuple[Store, list[Case]]:
     return source, cases
 
 
-def predict_scans(
-    bundle: Bundle, scans: Sequence[tuple[Store, Case]], out: Path, device: Literal["gpu", "cpu"]
-) -> list[Prediction]:
-    """A refused scan does not hold up the others."""
-    networks = networks_of(bundle, require_device(device))
+def predict(model: Bundle[Card], request: Request) -> Predicted:
+    bundle, scans, out = model.of(DetectionCard), scans_in(request.inputs), request.out
+    networks = networks_of(bundle, require_device(request.device))
     found: dict[str, Marks] = {}
-    predictions = []
+    predictions: list[Prediction] = []
     for source, case in scans:
-        prediction = Prediction(id=case.id, title=case.title)
+        prediction = Search(id=case.id, title=case.title)
         try:
             scan, prediction.notes = _prepared(source, case, bundle.card)
         except RefusalError as refusal:
             prediction.accepted, prediction.reason = False, str(refusal)
         else:
             marks = found[case.id] = find_nodules(networks, scan, Resources().tile_megavoxels)
-            markups = out.absolute() / f"{quote(case.id, safe=' ')}.mrk.json"
+            markups = out / f"{quote(case.id, safe=' ')}.mrk.json"
             out.mkdir(parents=True, exist_ok=True)
             markups.write_text(slicer_markups(marks))
             prediction.marks, prediction.markups = len(marks), str(markups)
             prediction.best_score = marks.probabilities.max(initial=0)
+            prediction.result = f"{len(marks)} marks, the best at {prediction.best_score:.3f}"
         predictions.append(prediction)
         progress("searching", len(predictions), len(scans))
     if found:
         (out / DETECTIONS_FILE).write_text(write_marks(found), encoding="utf-8")
-    return predictions
+    return Predicted(predictions, {"detections": out / DETECTIONS_FILE} if found else {})
 
 
-def _prepared(source: Store, case: Case, card: Card) -> tuple[PreparedScan, list[str]]:
+def _prepared(source: Store, case: Case, card: DetectionCard) -> tuple[PreparedScan, list[str]]:
     if case.refusal:
         raise RefusalError(case.refusal)
     with local_files(source, case, read_settings().scratch) as paths:

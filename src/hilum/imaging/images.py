@@ -1,0 +1,62 @@
+"""Pictures that are one slice each: PNG, JPEG, TIFF, BMP and NumPy arrays."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from hilum.errors import RefusalError
+
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".npy")
+MOST_PIXELS = 8192 * 8192
+MOST_CHANNELS = 32
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def read_image(path: Path) -> NDArray[Any]:
+    """(channels, rows, columns), in the file's own values. Grey saved as colour is one channel."""
+    try:
+        pixels = np.atleast_3d(_array(path) if path.suffix.lower() == ".npy" else _picture(path))
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError):
+        raise RefusalError(
+            f"{path.name} is damaged, cut short or no image; copy it again"
+        ) from None
+    if not np.isfinite(pixels).all():
+        raise RefusalError(f"{path.name} has values that are not numbers; replace them")
+    is_grey = (pixels == pixels[..., :1]).all()
+    return np.moveaxis(pixels[..., :1] if is_grey else pixels, -1, 0)
+
+
+def _picture(path: Path) -> NDArray[Any]:
+    with Image.open(path, formats=FORMATS) as image:
+        _refuse_if_too_large(path, image.height, image.width)
+        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
+            raise RefusalError(f"{path.name} has several pages; save each as a file of its own")
+        upright = ImageOps.exif_transpose(image)
+    is_plain = upright.mode in ("L", "F") or upright.mode.startswith("I")
+    return np.asarray(upright if is_plain else upright.convert("RGB"))
+
+
+def _array(path: Path) -> NDArray[Any]:
+    array = np.load(path, mmap_mode="r")
+    channels = array.shape[2] if array.ndim == 3 else 1
+    if array.ndim not in (2, 3) or channels > MOST_CHANNELS or array.dtype.kind not in "biuf":
+        raise RefusalError(
+            f"{path.name} holds {array.dtype} in the shape {array.shape}; save numbers as rows, "
+            f"columns and at most {MOST_CHANNELS} channels"
+        )
+    _refuse_if_too_large(path, *array.shape[:2])
+    return np.array(array)
+
+
+def _refuse_if_too_large(path: Path, rows: int, columns: int) -> None:
+    if not 0 < rows * columns <= MOST_PIXELS:
+        raise RefusalError(
+            f"{path.name} has {rows * columns:,} pixels; the limit is {MOST_PIXELS:,}"
+        )

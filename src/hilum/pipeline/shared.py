@@ -1,0 +1,79 @@
+"""The steps that the plans of all tasks have."""
+
+from typing import NamedTuple
+
+from hilum.pipeline.step import VERSIONS, Step, step_key
+from hilum.spec.run import RunSpec
+
+
+class FoldOutline(NamedTuple):
+    name: str
+    fitting_digest: str  # of the training and validation scans and their labels
+    test_digest: str
+    start_digests: dict[str, str]  # of the first weights, for each model that is given some
+
+
+def keys_of(*steps: Step) -> dict[str, str]:
+    return {step.name: step.key for step in steps}
+
+
+def train_name(model: str, fold: str, rate: float) -> str:
+    return f"train-{model}-{fold}-{rate!r}"
+
+
+def preprocess_step(settings: object, index: Step, data_digest: str) -> Step:
+    return Step(
+        name="preprocess",
+        kind="preprocess",
+        key=step_key("preprocess", VERSIONS["prepare"], settings, data_digest),
+        needs=keys_of(index),
+        image="preprocess",
+        runs_as="shards",
+    )
+
+
+def sweep_steps(
+    spec: RunSpec, model: str, fold: FoldOutline, recipe: object, needs: dict[str, str]
+) -> list[Step]:
+    """A training for each rate. `recipe` is all in the task's block that shapes its weights."""
+    inputs = (
+        spec.task,
+        VERSIONS["prepare"],
+        recipe,
+        spec.training.model_dump(exclude={"learning_rates"}),
+        fold.start_digests.get(model),
+        fold.fitting_digest,
+    )
+    return [
+        Step(
+            name=train_name(model, fold.name, rate),
+            kind="train",
+            key=step_key("train", inputs, rate),
+            needs=needs,
+            arguments={"model": model, "fold": fold.name, "rate": rate},
+            image="train",
+            runs_as="torchrun",
+        )
+        for rate in spec.training.learning_rates
+    ]
+
+
+def closing_steps(
+    spec: RunSpec, data: list[Step], per_fold: list[Step], members: list[Step], names: list[str]
+) -> list[Step]:
+    """`data` begins with `index`. `members` are the steps that the final model is made from."""
+    ensemble = Step(
+        name="ensemble",
+        kind="ensemble",
+        key=step_key("ensemble", keys_of(*members), names, spec.data.caveat),
+        needs=keys_of(*data, *members),
+        image="ensemble",
+    )
+    evaluate = Step(
+        name="evaluate",
+        kind="evaluate",
+        key=step_key("evaluate", keys_of(*data[1:], *per_fold, ensemble), spec.recipe()),
+        needs=keys_of(*data, *per_fold, ensemble),
+        image="evaluate",
+    )
+    return [ensemble, evaluate]

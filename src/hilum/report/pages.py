@@ -1,0 +1,39 @@
+"""Filling in templates. A page is one HTML file that needs no network."""
+
+import io
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from ruamel.yaml import YAML
+
+from hilum.report.background import Background
+from hilum.report.plots import training_plot
+
+
+def page(template: str, **values: object) -> str:
+    pages = Environment(
+        loader=PackageLoader("hilum.report"), autoescape=True, undefined=StrictUndefined
+    )
+    pages.filters["share"] = lambda value: "none" if value is None else f"{value:.3f}"
+    return pages.get_template(template).render(values)
+
+
+def report_page(template: str, run: Background, validation_score: str, **values: object) -> str:
+    """For templates that extend report.html. `validation_score` names what picked the epoch."""
+    plots = {
+        model: training_plot(
+            [(f"rate {t.rate:g}", t.history) for t in run.trainings if t.model == model],
+            validation_score,
+        )
+        for model in dict.fromkeys(training.model for training in run.trainings)
+    }
+    spec_yaml = io.StringIO()
+    YAML().dump(run.spec.recipe(), spec_yaml)
+    return page(
+        template,
+        run=run,
+        folds=len(run.manifest.folds),
+        validation_score=validation_score,
+        training_plots=plots,
+        spec_yaml=spec_yaml.getvalue(),
+        **values,
+    )

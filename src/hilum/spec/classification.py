@@ -1,0 +1,102 @@
+"""The classification task. The defaults are the recipe for two 8 GB cards."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hilum.spec.base import Block, Name
+from hilum.spec.models import ENSEMBLE, Model, check_models
+
+AVERAGE = "average"
+HUB, RANDOM = "hub", "random"
+
+DiffusionMap = Literal["fa", "md", "ad", "rd"]
+Layer = Annotated[str, Field(pattern=r"^[\w.]+$", max_length=100)]
+
+
+class Slicing(Block):
+    size_pixels: int = Field(default=224, ge=32, le=1024)
+    """Side of the square that each slice is fitted into."""
+    window: list[float] | None = Field(default=None, min_length=2, max_length=2)
+    """The values that become black and white, as in `[-1350, 150]` for CT in HU. Unset keeps 8-bit images as they are, and stretches each channel of any other between its percentiles."""
+    slices: Literal["all", "lesion"] = "all"
+    """Which slices of a volume are used: all with content, or those that its lesion mask touches. With `lesion`, prediction needs masks too."""
+    most_slices: int = Field(default=32, ge=1, le=1000)
+    """Of one volume, evenly spaced. Slices that are files of their own are all used."""
+    diffusion_maps: list[DiffusionMap] = Field(
+        default=["fa", "md", "ad", "rd"], min_length=1, max_length=4
+    )
+    """The channels that diffusion data becomes."""
+
+    @model_validator(mode="after")
+    def _window_rises(self) -> Self:
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("window must be the lower value and then the higher one")
+        return self
+
+
+class Augmentation(Block):
+    mirror: bool = True
+    """Swap left and right in half of the samples."""
+    rotation_degrees: float = Field(default=15, ge=0, le=180)
+    """Largest turn either way."""
+    zoom: float = Field(default=0.2, ge=0, le=0.5)
+    """Largest change of size. Samples also shift by up to half of this share of their side."""
+    intensity: float = Field(default=0.15, ge=0, le=0.5)
+    """Largest change of contrast and gamma, and twice that of brightness."""
+
+
+class Classifier(Model):
+    backbone: str = Field(pattern=r"^(timm/)?\w+(\.[-\w]+)?$", max_length=100)
+    """Any timm model that gives feature maps, as in `resnet18` or `resnet18.a1_in1k`."""
+    weights: str = Field(default=HUB, pattern=r"^(hub|random|.+\.safetensors)$", max_length=1000)
+    """`hub` downloads timm's from Hugging Face. Otherwise `random`, or the path or `s3://` URI of the hub's `model.safetensors`."""
+    frozen_layers: int = Field(default=0, ge=0)
+    """How many of the first layers keep their pretrained weights, which saves time."""
+    rate_factor: float = Field(default=1, gt=0)
+    """Multiplies `training.learningRates` for this model."""
+
+    @property
+    def weights_file(self) -> str | None:
+        return None if self.weights in (HUB, RANDOM) else self.weights
+
+
+class Fusion(Block):
+    members: list[Name] = Field(default=[], max_length=16)
+    """Names of the models whose layers are fused. Empty fuses all."""
+    samples: int = Field(default=20_000, ge=10, le=100_000)
+    """Augmented training slices that the head is fitted on. A quarter as many fit each probe."""
+
+
+class Classification(Block):
+    preprocessing: Slicing = Slicing()
+    augmentation: Augmentation = Augmentation()
+    models: list[Classifier] = Field(
+        default=[
+            Classifier(name="vgg", backbone="vgg16.tv_in1k", rate_factor=0.25),
+            Classifier(name="resnet", backbone="resnet50.a1_in1k"),
+            Classifier(name="densenet", backbone="densenet121.ra_in1k"),
+        ],
+        min_length=1,
+        max_length=16,
+    )
+    """Each is trained and scored separately. The default is VGG-16, ResNet-50 and DenseNet-121."""
+    ensemble: Fusion = Fusion()
+    """The run's final model."""
+    review: bool = False
+    """Wait after the heat maps until `layers` names a layer for each member."""
+    layers: dict[str, Layer] = Field(default={}, max_length=1000)
+    """The layer to fuse, by `MODEL` or by `MODEL@FOLD`. Any other is chosen by measure. It may change at any time, which rebuilds only the ensemble."""
+
+    @property
+    def final_members(self) -> list[str]:
+        return self.ensemble.members or [model.name for model in self.models]
+
+    @property
+    def named_models(self) -> list[str]:
+        return [model.weights_file for model in self.models if model.weights_file]
+
+    @model_validator(mode="after")
+    def _names_are_distinct_and_known(self) -> Self:
+        check_models(self.models, self.final_members, reserved=(ENSEMBLE, AVERAGE))
+        return self

@@ -1,0 +1,29 @@
+"""What the tasks' lists of models share."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from hilum.spec.base import Block, Name
+
+ENSEMBLE = "ensemble"
+
+
+class Model(Block):
+    name: Name
+    """What reports and `ensemble.members` call this model."""
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    """Added to `training.seed`, so that members of one design can differ."""
+
+
+def check_models(
+    models: Sequence[Model], members: Sequence[str], reserved: Sequence[str] = (ENSEMBLE,)
+) -> None:
+    names = [model.name for model in models]
+    if len(set(names)) < len(names) or set(names) & set(reserved):
+        others = " or ".join(f"'{name}'" for name in reserved)
+        raise ValueError(f"give each model a name of its own, other than {others}")
+    if len({model.model_dump_json(exclude={"name"}) for model in models}) < len(names):
+        raise ValueError("two models would train alike; give one another seed")
+    if not set(members) <= set(names) or len(set(members)) < len(members):
+        raise ValueError(f"ensemble.members must name each at most once of: {', '.join(names)}")

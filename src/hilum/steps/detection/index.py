@@ -1,0 +1,27 @@
+"""The index step of a detection run."""
+
+from hilum.datasets.indexing import index_source
+from hilum.datasets.splits import lack_of_nodules
+from hilum.pipeline.detection import detection_steps
+from hilum.pipeline.step import Step
+from hilum.spec.detection import Detection
+from hilum.spec.run import TrainingRun
+from hilum.steps.context import Context
+from hilum.steps.detection.warm_start import start_file, warm_starts
+from hilum.steps.index import Index
+from hilum.store import Store
+
+
+def index(context: Context) -> None:
+    look_at_source(context.folder.run(), context.step, context.store).publish(context)
+
+
+def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
+    found = Index.of_source(run.spec, store, index_source)
+    with found.keeping_refusal():
+        found.split(run.spec, lack_of_nodules)
+        starts = warm_starts(run.spec.block(Detection), found.manifest, store)
+        found.models = {start_file(*place): bundle for place, bundle in starts.items()}
+        digests = {place: bundle.digest() for place, bundle in starts.items()}
+        found.summary.steps = detection_steps(run.spec, step, *found.outline(digests))
+    return found

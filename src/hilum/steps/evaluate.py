@@ -1,0 +1,44 @@
+"""What every run's last steps do, once they have their scores."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from hilum.models.bundle import FILE_NAME, Score
+from hilum.pipeline.results import provenance
+from hilum.pipeline.summaries import EvaluateSummary
+from hilum.report.background import Background
+from hilum.report.scan_table import scan_rows
+from hilum.steps.context import Context
+from hilum.steps.sweeps import trainings
+
+
+def score_label(context: Context, name: str, value: float, interval: tuple[float, float]) -> Score:
+    is_estimate, caveat = len(context.manifest.folds) > 1, context.spec.data.caveat
+    return Score(name=name, value=value, interval=interval, is_estimate=is_estimate, caveat=caveat)
+
+
+def background(context: Context, models: Iterable[str]) -> Background:
+    # Later runs with the same recipe and data share the report.
+    origin = {
+        "first made by": f"{context.folder.name}/{context.folder.id}",
+        "source": context.spec.data.source,
+    }
+    return Background(
+        spec=context.spec,
+        manifest=context.manifest,
+        scans=scan_rows(context.manifest, context.records),
+        trainings=list(trainings(context, models)),
+        provenance=provenance() | origin | context.step.needs,
+    )
+
+
+def publish_report(context: Context, page: str, metrics: dict[str, Any]) -> None:
+    """`metrics` has the final figures, `final_model`, `models` and `refused_test_scans`."""
+    metrics |= {"folds": len(context.manifest.folds), "caveat": context.spec.data.caveat}
+    (context.output / "metrics.json").write_text(json.dumps(metrics, indent=1))
+    (context.output / "report.html").write_text(page, encoding="utf-8")
+    files = context.results.upload(context.step.key, context.output)
+    model = context.result_of("ensemble").files.key(FILE_NAME)
+    summary = EvaluateSummary(model=model, report=files.key("report.html"), metrics=metrics)
+    context.results.publish(context.step.key, summary, files)

@@ -1,0 +1,58 @@
+"""What every train step does: one model on one fold at one learning rate."""
+
+from collections.abc import Callable
+
+from hilum.datasets.manifest import Case
+from hilum.datasets.splits import Lack
+from hilum.errors import RefusalError
+from hilum.models.bundle import FILE_NAME, Bundle, Card
+from hilum.pipeline.summaries import TrainSummary
+from hilum.steps.context import Context
+from hilum.steps.scans import PreparedScans
+from hilum.steps.sweeps import HISTORY_FILE
+from hilum.steps.torchrun import StoredCheckpoint, torchrun
+from hilum.training.devices import require_device
+from hilum.training.history import History
+from hilum.training.loop import Task, Trainer
+from hilum.training.world import join_world
+
+
+def fitting_cases(context: Context) -> tuple[list[Case], list[Case]]:
+    """The accepted training and validation cases of the step's fold."""
+    fold, scans = context.manifest.fold(context.step.arguments["fold"]), PreparedScans(context)
+    return scans.accepted(fold.training), scans.accepted(fold.validation)
+
+
+def launch(context: Context, lack: Lack) -> None:
+    """Fetch the fold's scans, and have torchrun start the task's `train_worker`."""
+    require_device(context.spec.resources.device, needed=context.step.processes)
+    training, validation = fitting_cases(context)
+    for part, cases in (("training", training), ("validation", validation)):
+        if lacking := lack(cases):
+            raise RefusalError(
+                f"Without its refused scans, the {part} set of {context.step.arguments['fold']} "
+                f"has no {lacking}. `hilum status RUN --scans` says why they are refused."
+            )
+    PreparedScans(context).stage(training + validation)
+    torchrun(context)
+
+
+def fit(
+    context: Context, task: Task, card_for: Callable[[History], Card], rate_factor: float = 1
+) -> None:
+    """Train, in each process under torchrun, and publish the best epoch's weights."""
+    spec, checkpoint = context.spec, StoredCheckpoint(context)
+    rate = context.step.arguments["rate"] * rate_factor
+    with join_world(spec.resources.device) as world:
+        state = Trainer(task, spec.training, rate, spec.resources, world, checkpoint).run()
+    if not world.is_leader:
+        return
+
+    history, summary = state.history, TrainSummary(diverged=state.history.diverged)
+    (context.output / HISTORY_FILE).write_text(history.model_dump_json())
+    if history.validation_scores:  # the epochs before a divergence are still good
+        summary.validation_score = max(history.validation_scores)
+        weights = {name: value.numpy() for name, value in state.best_weights.items()}
+        Bundle(card_for(history), [weights]).save(context.output / FILE_NAME)
+    context.publish(summary)
+    checkpoint.discard()
