@@ -12,6 +12,7 @@ from tests.support.minio import minio_server
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Suites run side by side, and OpenMP threads that share a core spin while they wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile Hilum anew
 for variable in [name for name in os.environ if name.startswith("HILUM_")]:
     if not variable.startswith("HILUM_TEST_"):
         del os.environ[variable]

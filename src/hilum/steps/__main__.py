@@ -7,6 +7,7 @@ from pathlib import Path
 from hilum.errors import HilumError, StoppedError
 from hilum.pipeline.runs import OUT_OF_MEMORY, RunFolder
 from hilum.steps.context import Context
+from hilum.steps.startup import importing
 from hilum.steps.tasks import task_function
 from hilum.telemetry import log, logging_to_stderr
 
@@ -17,7 +18,9 @@ def work(role: str, uri: str, scratch: str, shard: str) -> int:
     try:
         context = Context(folder, step, Path(scratch), int(shard))
         function = step.kind if role == "main" else f"{step.kind}_{role}"
-        task_function(context.spec.task, step.kind, function)(context)
+        with importing():
+            do = task_function(context.spec.task, step.kind, function)
+        do(context)
     except StoppedError as stop:
         log.info("stopped", detail=str(stop))
         return stop.exit_status

@@ -9,6 +9,7 @@ from hilum.models.bundle import FILE_NAME, Bundle, Card
 from hilum.pipeline.summaries import TrainSummary
 from hilum.steps.context import Context
 from hilum.steps.scans import PreparedScans
+from hilum.steps.startup import importing
 from hilum.steps.sweeps import HISTORY_FILE
 from hilum.steps.torchrun import StoredCheckpoint, torchrun
 from hilum.training.devices import require_device
@@ -44,7 +45,9 @@ def fit(
     spec, checkpoint = context.spec, StoredCheckpoint(context)
     rate = context.step.arguments["rate"] * rate_factor
     with join_world(spec.resources.device) as world:
-        state = Trainer(task, spec.training, rate, spec.resources, world, checkpoint).run()
+        with importing():  # torch loads its compiler here, whether or not it is used
+            trainer = Trainer(task, spec.training, rate, spec.resources, world, checkpoint)
+        state = trainer.run()
     if not world.is_leader:
         return
 
