@@ -67,6 +67,8 @@ def _train_and_explain(
     # Copies of test images are left out of training, so the test set shapes the weights too.
     recipe = task.preprocessing, task.augmentation, design, fold.test_digest
     sweep = sweep_steps(spec, model.name, fold, recipe, data)
+    for step in sweep:  # so that a training notices if the file is replaced after indexing
+        step.arguments["weights"] = fold.start_digests.get(model.name)
     explain = Step(
         name=explain_name(model.name, fold.name),
         kind="explain",

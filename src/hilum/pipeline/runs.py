@@ -74,6 +74,11 @@ class RunFolder:
         # Only what the user set: a newer controller's defaults would mean nothing to older pods.
         self._write("spec.json", run.model_dump_json(indent=1, exclude_unset=True))
 
+    @property
+    def spec_uri(self) -> str:
+        """`hilum run` takes it in place of the file that the run came from."""
+        return self.store.uri_of(self._key("spec.json"))
+
     def run(self) -> TrainingRun:
         return TrainingRun.model_validate_json(self._read("spec.json"))
 

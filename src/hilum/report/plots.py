@@ -34,7 +34,7 @@ def froc_plot(curves: Mapping[str, Froc], banded: str) -> str:
     axes.set_xticks(OPERATING_POINTS, POINT_NAMES)
     axes.minorticks_off()
     axes.legend(loc="lower right", frameon=False)
-    return _finished(figure)
+    return finished(figure)
 
 
 def training_plot(histories: Sequence[tuple[str, History]], score_name: str) -> str:
@@ -52,10 +52,10 @@ def training_plot(histories: Sequence[tuple[str, History]], score_name: str) -> 
     score_axes.set(xlabel="Epoch", ylabel=f"Validation {score_name}", ylim=(0, 1.02))
     score_axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     score_axes.legend(lines.values(), lines.keys(), frameon=False)
-    return _finished(figure)
+    return finished(figure)
 
 
-def _finished(figure: Figure) -> str:
+def finished(figure: Figure) -> str:
     for axes in figure.axes:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

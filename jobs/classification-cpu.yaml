@@ -1,0 +1,31 @@
+# VGG, ResNet and DenseNet for two CPU cores, sized for about 2,000 small slices.
+#
+#   hilum run jobs/classification-cpu.yaml --source SLICES
+#
+# It downloads pretrained weights from Hugging Face. See docs/classification.md for layouts.
+apiVersion: hilum.dev/v1alpha1
+kind: TrainingRun
+metadata:
+  name: classification-cpu
+spec:
+  data:
+    source: pneumonia
+  classification:
+    preprocessing:
+      sizePixels: 128
+    models:
+      - {name: resnet, backbone: resnet18.a1_in1k, rateFactor: 2.5}
+      - {name: densenet, backbone: densenet121.ra_in1k}
+      - {name: vgg, backbone: vgg16.tv_in1k, rateFactor: 0.25, frozenLayers: 7}
+    ensemble:
+      samples: 2000
+  training:
+    epochs: 4
+    stepsPerEpoch: 110
+    warmupSteps: 30
+    patience: 2
+  resources:
+    device: cpu
+    processes: 2
+    loaderWorkers: 0
+    preprocessShards: 2

@@ -1,0 +1,1 @@
+"""Slice classifiers, their heat maps, and the fusion of their layers."""

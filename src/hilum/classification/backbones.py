@@ -1,0 +1,81 @@
+"""timm's networks, their pretrained weights, and their division into layers."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+import timm
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from torch import nn
+
+from hilum.errors import HilumError, RefusalError
+
+
+def hub_weights(name: str) -> Path:
+    """Always safetensors, where timm itself would go on to a pickle."""
+    repository = timm.models.get_pretrained_cfg(_known(name)).hf_hub_id
+    if not repository:
+        raise RefusalError(f"timm has no weights for {name}. Set its weights to random or a file.")
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except OSError:
+        raise HilumError(
+            f"huggingface.co/{repository} could not be downloaded. Fetch its model.safetensors "
+            "elsewhere, and set the model's weights to that file's path or s3:// URI.",
+            "WeightsUnavailable",
+        ) from None
+
+
+def create_backbone(name: str, channels: int, weights: Path | None) -> nn.Module:
+    """It returns a list with its last feature map."""
+    try:
+        backbone: nn.Module = timm.create_model(
+            _known(name),
+            pretrained=weights is not None,
+            pretrained_cfg_overlay={"file": str(weights)} if weights else None,
+            features_only=True,
+            out_indices=(-1,),
+            in_chans=channels,
+        )
+    except (RuntimeError, KeyError, SafetensorError) as error:
+        cause = "the weights that it was given do not fit it" if weights else str(error)
+        raise RefusalError(f"{name} cannot be used: {cause}.") from None
+    return backbone
+
+
+def blocks_of(backbone: nn.Module) -> dict[str, list[nn.Module]]:
+    """A block is a convolution or a unit of several, with the norm and activation that follow."""
+    blocks: dict[str, list[nn.Module]] = {}
+    current: list[nn.Module] = []
+    for name, module in _units(backbone, ""):
+        if _has_filters(module):
+            current = blocks[name] = [module]
+        elif "Pool" in type(module).__name__:  # its input shows more
+            current = []
+        else:
+            current.append(module)
+    return blocks
+
+
+def _units(parent: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Module]]:
+    children = list(parent.named_children())
+    for name, module in children:
+        is_list = type(module) in (nn.Sequential, nn.ModuleList)
+        is_stage = is_list and all(map(_has_filters, module.children()))
+        if is_stage or (not prefix and len(children) == 1):  # or a wrapper around the whole
+            yield from _units(module, f"{prefix}{name}.")
+        else:
+            yield prefix + name, module
+
+
+def _has_filters(module: nn.Module) -> bool:
+    return any(weight.ndim > 1 for weight in module.parameters())
+
+
+def _known(name: str) -> str:
+    name, names = name.removeprefix("timm/"), [*timm.list_models(), *timm.list_pretrained()]
+    if name not in names:
+        nearest = ", ".join(get_close_matches(name, names, cutoff=0))
+        raise RefusalError(f"timm has no model {name}. The nearest are {nearest}.")
+    return name

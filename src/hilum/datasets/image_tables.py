@@ -1,0 +1,68 @@
+"""A table of image, label, patient, lesion mask and split."""
+
+import posixpath
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from hilum.datasets.discovery import FileFacts
+from hilum.datasets.image_cases import by_folder, picture_case, volume_cases
+from hilum.datasets.manifest import Case, Part
+from hilum.datasets.tables import Table
+from hilum.imaging.images import is_image
+from hilum.store import Store
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+PARTS: dict[str, Part] = {
+    "train": "training",
+    "training": "training",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def table_cases(source: Store, key: str, table: Table, files: dict[str, FileFacts]) -> list[Case]:
+    """A case for each row. Paths start at the table's folder, and only `files` can be named."""
+    columns = [table.texts(column) for column in ("label", "patient", "mask", "split")]
+    rows = list(zip(table.ids("image"), *columns, strict=True))
+    paths = {text: _path(key, text) for row in rows for text in (row[0], row[3]) if text}
+    masks = {paths[row[3]] for row in rows if row[3]}
+    named = _cases_by_path(source, {k: facts for k, facts in files.items() if k not in masks})
+
+    cases: dict[str, Case] = {}
+    for row, (image, label, patient, mask, split) in enumerate(rows):
+        found = named.get(paths[image], [])
+        if len(found) > 1:
+            raise table.refusal(row, f"{image} holds {len(found)} scans. Name a file of one")
+        missing = Case(id=paths[image], patient="", refusal="the table names it, but it is missing")
+        case = found[0].model_copy(deep=True) if found else missing
+        if case.id in cases:
+            raise table.refusal(row, f"{image} is in an earlier row too. Keep one")
+        if split and split.lower() not in PARTS:
+            raise table.refusal(row, f"split is '{split}'. Write train, validation or test")
+        case.label, case.patient, case.part = label or None, patient, PARTS.get(split.lower())
+        if mask and paths[mask] in files:
+            case.mask = paths[mask]
+            case.files.append(case.mask)
+        elif mask:
+            case.refusal = case.refusal or f"its mask {mask} is missing"
+        cases[case.id] = case
+    return list(cases.values())
+
+
+def _path(table_key: str, text: str) -> str:
+    return posixpath.normpath(PurePosixPath(table_key).parent / text.replace("\\", "/"))
+
+
+def _cases_by_path(source: Store, files: dict[str, FileFacts]) -> dict[str, list[Case]]:
+    """A row may name any file of a case, or the folder that holds the case."""
+    named = defaultdict(list)
+    for case in volume_cases(source, files):
+        for path in (*case.files, *by_folder(case.files)):
+            named[path].append(case)
+    for folder, keys in by_folder(filter(is_image, files)).items():
+        named[folder] = named[folder] or [picture_case(folder, keys)]
+        named |= {key: [picture_case(key, [key])] for key in keys}
+    return named

@@ -1,0 +1,127 @@
+"""Listing a classification source: a table of images, or else a folder for each class."""
+
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from hilum.datasets.discovery import FileFacts, other_files
+from hilum.datasets.image_cases import (
+    MASK_NAME,
+    by_folder,
+    fingerprint,
+    picture_case,
+    survey_images,
+    volume_cases,
+)
+from hilum.datasets.image_tables import PARTS, TABLE_SUFFIXES, table_cases
+from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.tables import Table, read_table
+from hilum.errors import RefusalError, some
+from hilum.imaging.images import is_image
+from hilum.spec.data import Data
+from hilum.store import Store
+from hilum.telemetry import progress
+
+COLUMNS = ("image", "label")
+MOST_CLASSES = 100
+
+
+def index_images(
+    source: Store, spec: Data, known: dict[str, FileFacts]
+) -> tuple[Manifest, dict[str, FileFacts]]:
+    """The manifest, without folds, and the facts to pass as `known` next time."""
+    files = survey_images(source, known)
+    key, table = _table(source, spec, list(files))
+    if table:
+        table.ids("label")
+        cases = table_cases(source, key, table, files)
+    else:
+        cases = _folder_cases(source, files)
+    _refuse_odd_classes(source, cases)
+    _name_patients(source, cases, spec)
+    for done, case in enumerate(cases, 1):
+        fingerprint(source, case, files)
+        if done % 100 == 0 or done == len(cases):
+            progress("fingerprinting", done, len(cases))
+
+    patients = len({case.patient for case in cases})
+    notes = [
+        f"Labels come from {key or 'the names of the folders'}.",
+        other_files(cases, files.keys() - {key}),
+        f"The {len(cases)} scans are of {patients} patients.",
+    ]
+    by_id = {case.id: case for case in sorted(cases, key=lambda case: case.id)}
+    return Manifest(source=source.uri, cases=by_id, notes=[*filter(None, notes)]), files
+
+
+def _table(source: Store, spec: Data, keys: list[str]) -> tuple[str, Table | None]:
+    def read(key: str) -> Table:
+        return read_table(source.uri_of(key), source.read(key), COLUMNS)
+
+    if spec.table:
+        if (key := str(PurePosixPath(spec.table))) not in keys:
+            raise RefusalError(f"data.table: {source.uri} has no file {spec.table}.")
+        return key, read(key)
+    tables = {}
+    for key in (key for key in keys if "/" not in key and key.lower().endswith(TABLE_SUFFIXES)):
+        if PurePosixPath(key).stem.lower() == "labels":
+            tables[key] = read(key)
+        else:
+            with suppress(RefusalError):  # CC-CCII comes with tables of other things
+                tables[key] = read(key)
+    if len(tables) > 1:
+        raise RefusalError(f"{source.uri} has the tables {some([*tables])}. Set data.table to one.")
+    return next(iter(tables.items()), ("", None))
+
+
+def _folder_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
+    """[SPLIT/]CLASS/[PATIENT/[SCAN/]]FILE."""
+    pictures = by_folder(key for key in files if is_image(key) and "/" in key)
+    volumes = [case for case in volume_cases(source, files) if "/" in case.files[0]]
+    firsts = [*(keys[0] for keys in pictures.values()), *(case.files[0] for case in volumes)]
+    has_parts = all(key.split("/")[0].lower() in PARTS and key.count("/") > 1 for key in firsts)
+
+    cases = volumes
+    for folder, keys in pictures.items():
+        is_one_patients = folder.count("/") > has_parts
+        stacks = {folder: keys} if is_one_patients else {key: [key] for key in keys}
+        cases += [picture_case(*stack) for stack in stacks.items()]
+    for case in cases:
+        folders = case.files[0].split("/")[:-1]
+        case.part = PARTS[folders.pop(0).lower()] if has_parts else None
+        case.label = folders[0]
+        if not (case.files[0] in files and files[case.files[0]].header):  # DICOM names its own
+            case.patient = folders[1] if len(folders) > 1 else ""
+        if masks := [key for key in case.files if MASK_NAME.search(key)]:
+            case.refusal = f"{masks[0]} seems to be a mask; pair images and masks in labels.csv"
+    return cases
+
+
+def _refuse_odd_classes(source: Store, cases: list[Case]) -> None:
+    classes = sorted({case.label or "" for case in cases})
+    if not 2 <= len(classes) <= MOST_CLASSES:
+        raise RefusalError(
+            f"{source.uri} has images of {len(classes)} classes ({some(classes) or 'none'}), and "
+            f"2 to {MOST_CLASSES} are needed. Point data.source or --source at the folder that "
+            "holds a folder for each class, or a labels.csv with the columns image and label."
+        )
+    _refuse_alike("classes", classes)
+
+
+def _name_patients(source: Store, cases: list[Case], spec: Data) -> None:
+    unnamed = [case for case in cases if not case.patient]
+    if unnamed and not spec.each_image_is_a_patient:
+        raise RefusalError(
+            f"{source.uri} does not tell the patient of {some([case.title for case in unnamed])}, "
+            "and one patient in both training and test would inflate the score. Use "
+            "CLASS/PATIENT/ folders or a patient column, or set data.eachImageIsAPatient: true."
+        )
+    _refuse_alike("patients", sorted({case.patient for case in cases}))
+    for case in unnamed:
+        case.patient = case.id
+
+
+def _refuse_alike(plural: str, names: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            raise RefusalError(f"The {plural} {other} and {name} seem to be one. Spell them alike.")

@@ -1,0 +1,49 @@
+"""Listing what a classifier is asked about: a folder, one file, or a table with masks."""
+
+import posixpath
+from pathlib import Path
+from typing import NamedTuple
+
+from hilum.datasets.discovery import other_files, visible_entries
+from hilum.datasets.image_cases import picture_case, survey_images, volume_cases
+from hilum.datasets.image_tables import TABLE_SUFFIXES, table_cases
+from hilum.datasets.manifest import Case
+from hilum.datasets.tables import read_table
+from hilum.errors import RefusalError
+from hilum.imaging.images import is_image
+from hilum.store import Store, open_parent, open_store
+from hilum.telemetry import log
+
+
+class Found(NamedTuple):
+    given: str  # the source, as the user wrote it
+    source: Store
+    case: Case
+
+
+def cases_at(uri: str, out: Path) -> list[Found]:
+    """Each picture is a case of its own. Earlier results in `out` are passed over."""
+    source, key = open_store(uri), None
+    if not (entries := visible_entries(source)):
+        source, key = open_parent(uri)
+        try:
+            entries = [source.entry(key)]
+        except (FileNotFoundError, IsADirectoryError):
+            raise RefusalError(f"{uri} does not exist or is empty.") from None
+        if not is_image(key):  # it may need the files beside it, and a table those below
+            is_table = key.lower().endswith(TABLE_SUFFIXES)
+            entries = [e for e in visible_entries(source) if is_table or "/" not in e.key]
+    entries = [e for e in entries if not source.uri_of(e.key).startswith(f"{out}/heat-maps/")]
+    files = survey_images(source, {}, entries)
+
+    if key and key.lower().endswith(TABLE_SUFFIXES):
+        cases = table_cases(source, key, read_table(uri, source.read(key), ["image"]), files)
+    else:
+        cases = [picture_case(k, [k]) for k in files if is_image(k)] + volume_cases(source, files)
+        cases = [case for case in cases if key is None or key in case.files]
+    if not cases:
+        raise RefusalError(f"{uri} holds no image, volume or diffusion series.")
+    if key is None and (others := other_files(cases, files.keys())):
+        log.warning("passed over", input=uri, detail=others)
+    given = posixpath.dirname(uri) if key else uri
+    return [Found(given, source, case) for case in sorted(cases, key=lambda case: case.id)]

@@ -1,0 +1,113 @@
+"""Diffusion tensor maps: fitted to a diffusion-weighted series, or read ready-made."""
+
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from hilum.errors import RefusalError
+from hilum.imaging.files import read_file, refuse_if_too_large, scan_suffix
+from hilum.imaging.geometry import Floats
+
+GRADIENT_SUFFIXES = ("bval", "bvec", "bvals", "bvecs")
+# What is white in each map. Free water diffuses at 3e-3 mm²/s.
+HIGHEST = {"fa": 1.0, "md": 3.5e-3, "ad": 3.5e-3, "rd": 3.5e-3}
+UNWEIGHTED_BELOW = 50  # s/mm²
+TISSUE_SHARE = 0.15  # of the brightest mean signal
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
+
+
+def map_name(file: str) -> str | None:
+    """`fa` for dti_FA.nii.gz. FSL calls the axial diffusivity L1."""
+    stem = file.lower().removesuffix(scan_suffix(file) or "")
+    found = re.search(r"(?:^|[\W_])(fa|md|ad|rd|l1)$", stem)
+    return found[1].replace("l1", "ad") if found else None
+
+
+def tensor_maps(signal: NDArray[Any], b_values: Floats, directions: Floats) -> dict[str, Floats]:
+    """FA, and diffusivities in mm²/s, from (x, y, z, measurements). They are 0 outside tissue."""
+    from dipy.core.gradients import gradient_table  # slow to import
+    from dipy.reconst.dti import TensorModel, design_matrix
+
+    weighted = b_values > UNWEIGHTED_BELOW
+    lengths = np.linalg.norm(directions[weighted], axis=1)
+    if not (np.abs(lengths - 1) < 0.01).all():
+        raise RefusalError("its bvec file has weighted directions whose length is not 1; mend it")
+    table = gradient_table(b_values, bvecs=np.nan_to_num(directions), b0_threshold=UNWEIGHTED_BELOW)
+    if np.ptp(b_values) <= 2 * UNWEIGHTED_BELOW or np.linalg.matrix_rank(design_matrix(table)) < 7:
+        raise RefusalError("a tensor needs six directions and two b-values, in s/mm²; check both")
+
+    mean = signal.mean(axis=-1)
+    tissue = ndimage.binary_fill_holes(mean > TISSUE_SHARE * np.percentile(mean, 99))
+    fit = TensorModel(table).fit(signal, mask=tissue)
+    return {name: getattr(fit, name) for name in HIGHEST}
+
+
+def fitted_maps(series: Path, gradient_files: Sequence[Path]) -> dict[str, sitk.Image]:
+    signal, affine = _read_series(series)
+    if len(gradient_files) != 2:
+        raise RefusalError("it has only one of its bval and bvec files; copy both")
+    count = signal.shape[-1]
+    b_values, directions = _numbers(gradient_files[0]).ravel(), _numbers(gradient_files[1])
+    directions = directions.T if len(directions) == 3 else directions
+    if b_values.shape != (count,) or directions.shape != (count, 3) or not (b_values >= 0).all():
+        raise RefusalError(
+            f"it has {count} volumes, but {len(b_values)} b-values and {len(directions)} "
+            "directions; use the bval and bvec files of this series"
+        )
+    # These maps do not change under rotation, so the frame of the directions does not matter.
+    return {k: _placed(v, affine) for k, v in tensor_maps(signal, b_values, directions).items()}
+
+
+def ready_made_maps(paths: Mapping[str, Path]) -> dict[str, sitk.Image]:
+    """In the units of `tensor_maps`."""
+    maps = {name: read_file(path) for name, path in paths.items()}
+    for name, image in maps.items():
+        values = np.nan_to_num(sitk.GetArrayFromImage(image), posinf=0, neginf=0)
+        typical = float(np.median(values[values > 0])) if (values > 0).any() else 0
+        # Tools write m²/s, mm²/s, µm²/ms or µm²/s, and brain tissue tells which.
+        units = [1.0] if name == "fa" else [1e6, 1.0, 1e-3, 1e-6]
+        fitting = [unit for unit in units if 0.02 < typical * unit / HIGHEST[name] <= 1]
+        if not fitting:
+            raise RefusalError(f"{paths[name].name} is typically {typical:.3g}, which no {name} is")
+        maps[name] = sitk.GetImageFromArray(values * fitting[0])
+        maps[name].CopyInformation(image)
+    return maps
+
+
+def _read_series(path: Path) -> tuple[NDArray[np.float32], Floats]:
+    import nibabel
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.spatialimages import HeaderDataError
+
+    try:
+        image = nibabel.load(path)
+        if not isinstance(image, nibabel.Nifti1Image) or image.ndim != 4:
+            raise RefusalError(f"{path.name} has gradient files, but is no 4D NIfTI series")
+        refuse_if_too_large(image.shape)
+        return np.nan_to_num(image.get_fdata(dtype=np.float32)), np.asarray(image.affine)
+    except (ImageFileError, HeaderDataError, OSError, EOFError, zlib.error):
+        raise RefusalError(f"{path.name} is damaged or cut short; copy it again") from None
+
+
+def _numbers(path: Path) -> Floats:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").replace(",", " ").splitlines()
+        return np.loadtxt(lines, ndmin=2)
+    except ValueError:
+        raise RefusalError(f"{path.name} is not rows of plain numbers; export it again") from None
+
+
+def _placed(values: Floats, affine: Floats) -> sitk.Image:
+    axes, image = RAS_TO_LPS @ affine[:3, :3], sitk.GetImageFromArray(values.T.astype(np.float32))
+    spacing_mm = np.linalg.norm(axes, axis=0)
+    image.SetSpacing(spacing_mm.tolist())
+    image.SetDirection((axes / spacing_mm).ravel().tolist())
+    image.SetOrigin((RAS_TO_LPS @ affine[:3, 3]).tolist())
+    return image

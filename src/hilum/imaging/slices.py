@@ -1,0 +1,27 @@
+"""A case as classifiers see it, and how it is stored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hilum.imaging.geometry import Flags
+
+
+@dataclass(frozen=True)
+class Slices:
+    pixels: NDArray[np.uint8]  # (slices, channels, side, side)
+    lesions: Flags | None = None  # (slices, side, side)
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "pixels.npy", self.pixels)
+        if self.lesions is not None:
+            np.save(folder / "lesions.npy", self.lesions)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Memory-mapped, so that one slice reads only its own pages."""
+        files = (folder / "pixels.npy", folder / "lesions.npy")
+        return cls(*(np.load(file, mmap_mode="r") for file in files if file.exists()))

@@ -1,0 +1,38 @@
+"""The card of a classification model."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from hilum.models.bundle import Card, Trained
+from hilum.spec.classification import Classifier, Slicing
+
+
+class TrainedClassifier(Trained):
+    classifier: Classifier
+
+
+class LayerChoice(BaseModel):
+    model: str
+    layer: str
+    chosen_by: Literal["person", "measure"]
+    measure: Literal["lesion masks", "validation probe"]
+    suggested: str  # by that measure
+
+
+class FoldFusion(BaseModel):
+    fold: str
+    layers: list[LayerChoice]  # one for each of the fold's members, in their order
+    penalty: float
+    validation_score: float
+
+
+class ClassificationCard(Card):
+    """The file holds the weights of each member, and then those of each fusion's head."""
+
+    task: str = "classification"
+    preprocessing: Slicing
+    classes: list[str]
+    channels: int
+    members: list[TrainedClassifier]
+    fusions: list[FoldFusion] = []

@@ -1,0 +1,35 @@
+"""Slices as pictures, with heat laid over them and lesions outlined."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PIL import Image, ImageFilter
+
+OUTLINE = (60, 220, 255)
+MOST_OPAQUE = 0.7
+
+
+def overlay(
+    pixels: NDArray[np.uint8], heat: NDArray[Any] | None = None, lesion: NDArray[Any] | None = None
+) -> Image.Image:
+    """`heat` runs from 0 to 1. Under it, and with other than three channels, the first is shown."""
+    in_colour = len(pixels) == 3 and heat is None
+    picture = np.moveaxis(pixels if in_colour else pixels[[0, 0, 0]], 0, -1).astype(np.float64)
+    if heat is not None:
+        colours = colormaps["autumn"](heat)[..., :3] * 255
+        picture += (colours - picture) * MOST_OPAQUE * heat[..., None]
+    if lesion is not None:
+        widened = Image.fromarray(lesion.astype(np.uint8)).filter(ImageFilter.MaxFilter(3))
+        picture[np.asarray(widened) > lesion] = OUTLINE
+    return Image.fromarray(picture.round().astype(np.uint8))
+
+
+def as_jpeg_uri(picture: Image.Image) -> str:
+    jpeg = io.BytesIO()
+    picture.thumbnail((256, 256))
+    picture.save(jpeg, "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

@@ -1,0 +1,106 @@
+"""Accuracy, sensitivity, specificity and ROC AUC, with intervals that resample patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from hilum.imaging.geometry import Flags, Floats, Indices
+
+RESAMPLES = 1000
+RATES = ("sensitivity", "specificity", "auc")
+
+
+class Rates(BaseModel):
+    """Of one class against the rest."""
+
+    sensitivity: float
+    sensitivity_ci: tuple[float, float]
+    specificity: float
+    specificity_ci: tuple[float, float]
+    auc: float
+    auc_ci: tuple[float, float]
+
+
+class ClassScore(Rates):
+    """Its own rates are means over the classes, so with two classes the first two are equal."""
+
+    accuracy: float
+    accuracy_ci: tuple[float, float]
+    count: int
+    confusion: list[list[int]]  # a row for each true class
+    classes: dict[str, Rates]
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: Floats  # (n, classes)
+    truth: Indices
+    patients: Indices  # numbered from 0, without gaps
+
+    def by_patient(self) -> Self:
+        """Mean probabilities. A patient with scans of two classes counts once in each."""
+        pairs, group = np.unique(np.c_[self.patients, self.truth], axis=0, return_inverse=True)
+        sums = np.zeros((len(pairs), self.probabilities.shape[1]))
+        np.add.at(sums, group, self.probabilities)
+        return type(self)(sums / np.bincount(group)[:, None], pairs[:, 1], pairs[:, 0])
+
+
+def score_classes(answers: Answers, classes: Sequence[str]) -> ClassScore:
+    """Every class must occur."""
+    count, patients = len(classes), answers.patients.max() + 1
+    cells = answers.truth * count + answers.probabilities.argmax(axis=1)
+    ranks = [np.unique(p, return_inverse=True)[1] for p in answers.probabilities.T]
+
+    def confusion_of(weights: Floats) -> Floats:
+        return np.bincount(cells, weights, count**2).reshape(count, count).astype(np.float64)
+
+    def figures(weights: Floats) -> Floats:
+        """Accuracy, then each of RATES for each class and as their mean."""
+        confusion = confusion_of(weights)
+        hits, actual, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+        areas = [_auc(ranks[c], answers.truth == c, weights) for c in range(count)]
+        rates = np.c_[hits / actual, 1 - (called - hits) / (actual.sum() - actual), areas]
+        return np.asarray(np.r_[hits.sum() / actual.sum(), rates.mean(axis=0), rates.ravel()])
+
+    rng, even = np.random.default_rng(0), np.ones(len(cells))
+    draws = rng.multinomial(patients, np.full(patients, 1 / patients), RESAMPLES)
+    with np.errstate(invalid="ignore"):  # a resample that lacks a class has no rate for it
+        resampled = [figures(draw[answers.patients].astype(np.float64)) for draw in draws]
+    values = zip(figures(even), np.nanpercentile(resampled, (2.5, 97.5), axis=0).T, strict=True)
+
+    def take(*names: str) -> dict[str, object]:
+        taken = zip(names, values, strict=False)
+        return {k: v for n, (value, ci) in taken for k, v in ((n, value), (f"{n}_ci", tuple(ci)))}
+
+    return ClassScore.model_validate(
+        take("accuracy", *RATES)
+        | {"classes": {name: take(*RATES) for name in classes}}
+        | {"count": len(cells), "confusion": confusion_of(even).tolist()}
+    )
+
+
+def _auc(ranks: Indices, is_positive: Flags, weights: Floats) -> float:
+    """The chance that a positive outranks a negative, with ties as a half."""
+    positives, negatives = (
+        np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive)
+    )
+    return float(
+        positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum())
+    )
+
+
+def roc_curve(scores: Floats, is_positive: Flags) -> tuple[Floats, Floats]:
+    """The shares of false and of true positives, as the threshold falls."""
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    false, true = (
+        np.r_[0, np.bincount(ranks, side).cumsum()] for side in (~is_positive, is_positive)
+    )
+    return false / false[-1], true / true[-1]
+
+
+def class_mean(values: Floats, truth: Indices) -> float:
+    """The mean in which each class counts alike."""
+    return float(np.mean([values[truth == label].mean() for label in np.unique(truth)]))

@@ -1,0 +1,25 @@
+"""The ensemble step: publish the folds' fusions as one model."""
+
+from hilum.models.bundle import FILE_NAME, Bundle
+from hilum.models.cards.classification import ClassificationCard
+from hilum.pipeline.classification import fuse_name
+from hilum.pipeline.results import provenance
+from hilum.scoring.classes import score_classes
+from hilum.steps.classification.shared import answers_for, pooled_probabilities
+from hilum.steps.context import Context
+from hilum.steps.evaluate import score_label
+
+
+def ensemble(context: Context) -> None:
+    steps = [fuse_name(fold.name) for fold in context.manifest.folds]
+    answers = answers_for(context, pooled_probabilities(context, steps))
+    score = score_classes(answers, context.manifest.classes)
+    label = score_label(context, "accuracy", score.accuracy, score.accuracy_ci)
+
+    parts = [Bundle.load(context.input(step, FILE_NAME)).of(ClassificationCard) for step in steps]
+    card = parts[0].card.model_copy(update={"score": label, "provenance": provenance()})
+    card.members = [member for part in parts for member in part.card.members]
+    card.fusions = [fusion for part in parts for fusion in part.card.fusions]
+    members = [weights for part in parts for weights in part.weights[:-1]]
+    Bundle(card, members + [part.weights[-1] for part in parts]).save(context.output / FILE_NAME)
+    context.publish(label)

@@ -1,0 +1,35 @@
+"""The index step of a classification run."""
+
+from hilum.datasets.labelled_images import index_images
+from hilum.datasets.splits import lack_of_classes
+from hilum.errors import RefusalError
+from hilum.pipeline.classification import classification_steps
+from hilum.pipeline.step import Step
+from hilum.spec.classification import Classification
+from hilum.spec.run import TrainingRun
+from hilum.steps.context import Context
+from hilum.steps.index import Index
+from hilum.store import Store, open_parent
+
+
+def index(context: Context) -> None:
+    look_at_source(context.folder.run(), context.step, context.store).publish(context)
+
+
+def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
+    found = Index.of_source(run.spec, store, index_images)
+    with found.keeping_refusal():
+        found.split(run.spec, lack_of_classes(found.manifest.classes))
+        models = run.spec.block(Classification).models
+        prints = {m.name: _fingerprint(m.weights_file) for m in models if m.weights_file}
+        starts = {(model, f.name): prints[model] for model in prints for f in found.manifest.folds}
+        found.summary.steps = classification_steps(run, step, *found.outline(starts))
+    return found
+
+
+def _fingerprint(uri: str) -> str:
+    store, key = open_parent(uri)
+    try:
+        return store.fingerprint(store.entry(key))
+    except FileNotFoundError:
+        raise RefusalError(f"There are no weights at {uri}. Put them there, or use hub.") from None

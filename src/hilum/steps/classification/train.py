@@ -1,0 +1,66 @@
+"""The train step of a classification run."""
+
+from pathlib import Path
+
+from hilum.classification.backbones import hub_weights
+from hilum.classification.task import ClassificationTask
+from hilum.datasets.splits import lack_of_classes
+from hilum.errors import RefusalError
+from hilum.models.cards.classification import ClassificationCard, TrainedClassifier
+from hilum.pipeline.results import provenance
+from hilum.spec.classification import RANDOM, Classification, Classifier
+from hilum.steps.classification.fold_data import FoldData
+from hilum.steps.context import Context
+from hilum.steps.sweeps import origin
+from hilum.steps.train import fit, fitting_cases, launch
+from hilum.store import open_parent
+from hilum.training.history import History
+
+FIRST_WEIGHTS = "first-weights.safetensors"
+
+
+def train(context: Context) -> None:
+    if (classifier := _classifier(context)).weights != RANDOM:  # once, for all processes
+        (context.scratch / FIRST_WEIGHTS).symlink_to(_fetch_weights(context, classifier))
+    launch(context, lack_of_classes(context.manifest.classes))
+
+
+def train_worker(context: Context) -> None:
+    settings, classifier = context.spec.block(Classification), _classifier(context)
+    data, classes = FoldData(context), context.manifest.classes
+    task = ClassificationTask(
+        classifier,
+        settings.augmentation,
+        data.training,
+        data.validation,
+        classes=len(classes),
+        seed=context.spec.training.seed,
+        weights=None if classifier.weights == RANDOM else context.scratch / FIRST_WEIGHTS,
+    )
+
+    def card_for(history: History) -> ClassificationCard:
+        training, validation = fitting_cases(context)
+        facts = origin(context, history, training + validation)
+        return ClassificationCard(
+            preprocessing=settings.preprocessing,
+            classes=classes,
+            channels=data.training.channels,
+            members=[TrainedClassifier(classifier=classifier, **facts)],
+            provenance=provenance(),
+        )
+
+    fit(context, task, card_for, classifier.rate_factor)
+
+
+def _classifier(context: Context) -> Classifier:
+    models = context.spec.block(Classification).models
+    return next(model for model in models if model.name == context.step.arguments["model"])
+
+
+def _fetch_weights(context: Context, classifier: Classifier) -> Path:
+    if not classifier.weights_file:
+        return hub_weights(classifier.backbone)
+    store, key = open_parent(classifier.weights_file)
+    if store.fingerprint(store.entry(key)) != context.step.arguments["weights"]:
+        raise RefusalError(f"{classifier.weights} changed after it was indexed. Start a new run.")
+    return store.fetch([key], context.scratch / "weights") / key
