@@ -14,8 +14,8 @@ from hilum.errors import HilumError, RefusalError
 
 def hub_weights(name: str) -> Path:
     """Always safetensors, where timm itself would go on to a pickle."""
-    repository = timm.models.get_pretrained_cfg(_known(name)).hf_hub_id
-    if not repository:
+    facts = timm.models.get_pretrained_cfg(_known(name))
+    if not (repository := facts and facts.hf_hub_id):
         raise RefusalError(f"timm has no weights for {name}. Set its weights to random or a file.")
     try:
         return Path(hf_hub_download(repository, "model.safetensors"))

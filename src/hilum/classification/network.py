@@ -44,7 +44,7 @@ class Member(nn.Module):
         """(n, channels, rows, columns), also of a transformer's tokens."""
         if output.ndim == 3:
             side = math.isqrt(output.shape[1])
-            return output[:, -(side**2) :].mT.unflatten(2, (side, side))
+            return torch.unflatten(output[:, -(side**2) :].mT, 2, (side, side))
         return output.movedim(3, 1) if self._channels_last else output
 
     def pooled(self, output: Tensor) -> Tensor:

@@ -81,7 +81,7 @@ def augment(image: Tensor, spec: Augmentation, rng: np.random.Generator) -> Tens
     grid = functional.affine_grid(torch.tensor([view]).float(), [1, *image.shape], False)
     moved = functional.grid_sample(image[None], grid, padding_mode="border", align_corners=False)[0]
     shaded = moved ** (1 + gamma * spec.intensity) * (1 + contrast * spec.intensity)
-    return (shaded + float(brightness) * spec.intensity / 2).float()
+    return torch.add(shaded, brightness * spec.intensity / 2).float()
 
 
 def in_batches(activity: str, samples: Dataset[Batch], count: int, workers: int) -> Iterator[Batch]:

@@ -46,9 +46,9 @@ def explain(context: Context) -> None:
     if masked := masked[:MASKED_SLICES]:
         shares, sizes = [], []
         for one in masked:
-            lesion = torch.tensor(one.lesion())[None]
-            shares.append(share_inside(heat_of(one)[1], lesion))
-            sizes.append(float(lesion.float().mean()))
+            mask = torch.tensor(one.lesion())[None]
+            shares.append(share_inside(heat_of(one)[1], mask))
+            sizes.append(float(mask.float().mean()))
             progress("comparing with masks", len(shares), len(masked))
         explanation.lesion_share = float(np.mean(sizes))
         for layer, share in zip(member.blocks, torch.cat(shares).mean(dim=0), strict=True):

@@ -37,7 +37,8 @@ def fuse(context: Context) -> None:
     )
     penalty, score = best_penalty(training, validation)
     # No member has trained on the validation slices, so they show how features of new ones look.
-    head = fit_head(Features(*map(np.concatenate, zip(training, validation, strict=True))), penalty)
+    values, labels = (np.r_[a, b] for a, b in zip(training, validation, strict=True))
+    head = fit_head(Features(values, labels), penalty)
     card.fusions = [FoldFusion(fold=fold, layers=choices, penalty=penalty, validation_score=score)]
     bundle.weights.append(head._asdict())
     bundle.save(context.output / FILE_NAME)

@@ -1,0 +1,32 @@
+# Normal, common pneumonia or COVID-19 on chest CT slices in CC-CCII's layout, on two GPUs.
+#
+#   kubectl apply --filename jobs/classification-pneumonia.yaml
+#   hilum run jobs/classification-pneumonia.yaml --source /data/cc-ccii
+#
+# It waits for a person to pick the layers: see docs/classification.md.
+apiVersion: hilum.dev/v1alpha1
+kind: TrainingRun
+metadata:
+  name: classification-pneumonia
+spec:
+  data:
+    source: s3://datasets/cc-ccii
+  classification:
+    # Without internet, give each a file, as in weights: s3://models/resnet50.safetensors.
+    models:
+      - {name: vgg, backbone: vgg16.tv_in1k, rateFactor: 0.25}
+      - {name: resnet, backbone: resnet50.a1_in1k}
+      - {name: densenet, backbone: densenet121.ra_in1k}
+    review: true
+  training:
+    epochs: 40
+    stepsPerEpoch: 500
+    batchSize: 32
+  resources:
+    device: gpu
+    processes: 2
+    steps:  # the whole set has about 400,000 slices, of 50 kB each once prepared
+      index: {memoryGib: 4}
+      train: {scratchGib: 30}
+      explain: {scratchGib: 30}
+      fuse: {scratchGib: 30}

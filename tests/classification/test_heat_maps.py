@@ -1,0 +1,38 @@
+import numpy as np
+import torch
+from scipy import ndimage
+from torch.nn import functional
+
+from hilum.classification.heat_maps import layer_heat, share_inside
+from hilum.classification.network import Member
+from hilum.classification.samples import as_images
+from tests.support.images import planted
+
+
+def batch(rng, labels):
+    images, masks = zip(*(planted(rng, label) for label in labels), strict=True)
+    return as_images(np.stack(images)[:, None], 1), np.stack(masks) > 0
+
+
+def peaks_on_lesion(member, label=1):
+    """The share of images, in the layer that the masks would suggest."""
+    images, masks = batch(np.random.default_rng(1), [1] * 40)
+    _, heat = layer_heat(member.eval(), images, torch.full([40], label))
+    best = share_inside(heat, torch.tensor(masks)).mean(dim=0).argmax()
+    near = ndimage.binary_dilation(masks, np.ones((1, 5, 5)))
+    return near.reshape(40, -1)[range(40), heat[:, best].flatten(1).argmax(dim=1)].mean()
+
+
+def test_heat_peaks_on_a_planted_lesion_only_once_the_network_has_learnt_it():
+    torch.manual_seed(0)
+    untrained = [Member("test_resnet", 1, 2) for _ in range(5)]
+    assert np.mean([peaks_on_lesion(member) for member in untrained]) < 0.3
+
+    member, rng, labels = untrained[0].train(), np.random.default_rng(0), torch.tensor([0, 1] * 8)
+    optimiser = torch.optim.AdamW(member.parameters(), 0.003)
+    for _ in range(80):
+        optimiser.zero_grad()
+        functional.cross_entropy(member(batch(rng, labels)[0]), labels).backward()
+        optimiser.step()
+    assert peaks_on_lesion(member) > 0.9
+    assert peaks_on_lesion(member, label=0) < 0.3

@@ -1,0 +1,76 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from hilum.classification.heads import Features, best_penalty, fit_head
+from hilum.classification.heat_maps import layer_heat
+from hilum.classification.network import Member
+from hilum.classification.samples import Drawn, LabelledSlice, Plain
+from hilum.errors import RefusalError
+from hilum.imaging.slices import Slices
+from hilum.spec.classification import Augmentation
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "last"),
+    [
+        ("vgg16", 13, "features_28"),
+        ("resnet18", 9, "layer4.1"),
+        ("densenet121", 8, "features_denseblock4"),
+    ],
+)
+def test_every_convolutional_block_is_a_layer(name, count, last):
+    with torch.device("meta"):
+        layers = list(Member(name, 1, 2).blocks)
+    assert (len(layers), layers[-1]) == (count, last)
+
+
+@pytest.mark.parametrize(
+    "name", ["test_efficientnet", "test_convnext", "test_vit", "test_mambaout"]
+)
+def test_other_families_give_heat_for_any_number_of_channels(name):
+    member = Member(name, 5, 3).eval()
+    shares, heat = layer_heat(member, torch.rand(2, 5, 160, 160), torch.tensor([0, 2]))
+    assert (shares.shape, heat.shape) == ((2, 3), (2, len(member.blocks), 160, 160))
+    assert len(member.blocks) > 3
+    assert heat.max() == 1
+
+
+def test_weights_come_from_a_file_that_fits(tmp_path):
+    whole, file = timm.create_model("test_resnet").state_dict(), tmp_path / "w.safetensors"
+    save_file(whole, file)
+    loaded = Member("timm/test_resnet.r160_in1k", 3, 2, file).backbone.state_dict()
+    assert all(torch.equal(loaded[name], whole[name]) for name in loaded)
+    with pytest.raises(RefusalError, match="do not fit"):
+        Member("test_efficientnet", 3, 2, file)
+    with pytest.raises(RefusalError, match="nearest are resnet18"):
+        Member("resnt18", 3, 2)
+
+
+def test_classes_and_patients_are_drawn_evenly(tmp_path):
+    greys = np.array([0, 100, 200], np.uint8)
+    Slices(np.broadcast_to(greys[:, None, None, None], (3, 1, 4, 4))).save(tmp_path)
+    slices = [LabelledSlice("", tmp_path, 0, 0, "many")] * 50
+    slices += [LabelledSlice("", tmp_path, 1, 0, "one"), LabelledSlice("", tmp_path, 2, 1, "rare")]
+    drawn = Drawn(Plain(slices, 1), Augmentation(intensity=0), seed=0)
+    counts = Counter(round(float(drawn[n]["images"].mean()) * 255) for n in range(400))
+    assert counts == pytest.approx({0: 100, 100: 100, 200: 200}, abs=20)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_probe_tells_telling_features_from_noise(classes):
+    def features(seed, signal):
+        labels = np.arange(120) % classes
+        values = np.random.default_rng(seed).normal(size=(120, 20))
+        values[np.arange(120), labels] += signal
+        return Features((50 + values * np.geomspace(1, 20, 20)).astype(np.float32), labels)
+
+    penalty, score = best_penalty(features(0, 6), features(1, 6))
+    assert score > 0.9
+    assert best_penalty(features(0, 0), features(1, 0))[1] == pytest.approx(1 / classes, abs=0.03)
+    called = fit_head(features(0, 6), penalty).probabilities(features(2, 6).values).argmax(axis=1)
+    assert np.array_equal(called, features(2, 6).labels)

@@ -1,0 +1,87 @@
+import pytest
+
+from hilum.datasets.labelled_images import index_images
+from hilum.datasets.splits import lack_of_classes, make_folds
+from hilum.datasets.unlabelled_images import cases_at
+from hilum.errors import RefusalError
+from hilum.spec.data import Data, Split
+from hilum.store import open_store
+
+
+def listed(folder, files, table=None, **settings):
+    for name in files.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    if table:
+        (folder / "labels.csv").write_text(table)
+    data = Data(source=str(folder), **settings)
+    return index_images(open_store(str(folder)), data, {})[0].cases
+
+
+def test_scan_folders_are_stacks_of_their_patients(tmp_path):
+    cases = listed(
+        tmp_path, "CP/7/1/0.png CP/7/1/1.JPG CP/7/2/0.tif Normal/8/0.bmp CP/7/1/Thumbs.db"
+    )
+    assert {c.id: (c.label, c.patient, len(c.files)) for c in cases.values()} == {
+        "CP/7/1": ("CP", "7", 2),
+        "CP/7/2": ("CP", "7", 1),
+        "Normal/8": ("Normal", "8", 1),
+    }
+
+
+def test_images_without_patients_need_the_specs_word(tmp_path):
+    with pytest.raises(RefusalError, match="eachImageIsAPatient"):
+        listed(tmp_path, "a/1.png a/2.png b/1.png")
+    cases = listed(tmp_path, "", each_image_is_a_patient=True)
+    assert [case.patient for case in cases.values()] == ["a/1.png", "a/2.png", "b/1.png"]
+
+
+def test_split_folders_name_the_sets(tmp_path):
+    files = [f"{part}/{c}/{part}-{c}/0.png" for part in ("train", "val", "test") for c in "ab"]
+    cases = listed(tmp_path, " ".join(files))
+    (fold,) = make_folds(list(cases.values()), Split(), lack_of_classes("ab"))
+    assert (fold.validation, fold.test) == (
+        ["val/a/val-a", "val/b/val-b"],
+        ["test/a/test-a", "test/b/test-b"],
+    )
+
+    cases = listed(tmp_path, "test/a/train-a/1.png")
+    with pytest.raises(RefusalError, match="train-a both in training and in another set"):
+        make_folds(list(cases.values()), Split(), lack_of_classes("ab"))
+
+
+def test_a_table_names_pictures_series_and_maps_and_loses_none(tmp_path):
+    files = (
+        "i/1.png m/1.png p2/dwi.nii.gz p2/dwi.bval p2/dwi.bvec p2/roi.nii p3/t_FA.nii p3/t_MD.nii"
+    )
+    rows = "i\\1.png;a;007;m/1.png", "p2;b;2;p2/roi.nii", "./p3/t_FA.nii;b;3;", "../x.png;a;4;"
+    cases = listed(tmp_path, files, "\n".join(["Image;Label;Patient;Mask", *rows]))
+    assert {case.patient: case.files for case in cases.values()} == {
+        "007": ["i/1.png", "m/1.png"],
+        "2": ["p2/dwi.nii.gz", "p2/dwi.bval", "p2/dwi.bvec", "p2/roi.nii"],
+        "3": ["p3/t_FA.nii", "p3/t_MD.nii"],
+        "4": [],
+    }
+    assert "missing" in cases["../x.png"].refusal
+    (alone,) = cases_at(str(tmp_path / "p2/dwi.nii.gz"), tmp_path / "out")
+    assert alone.case.files == ["dwi.nii.gz", "dwi.bval", "dwi.bvec"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("1.png,a,p\n1.png,b,q", "line 3: 1.png is in an earlier row"),
+        ("1.png,a,p\n2.png,,q", "line 3: label is empty"),
+        ("1.png,a,p\n2.png,b,", "does not tell the patient of 2.png"),
+        ("1.png,a,p\n2.png,A,q", "classes A and a seem to be one"),
+        ("1.png,a,p\n2.png,a,q", "1 classes"),
+    ],
+)
+def test_an_ambiguous_table_is_refused(tmp_path, rows, cause):
+    with pytest.raises(RefusalError, match=cause):
+        listed(tmp_path, "1.png 2.png", f"image,label,patient\n{rows}")
+
+
+def test_a_mask_is_never_taken_for_an_image(tmp_path):
+    cases = listed(tmp_path, "a/p/1.png a/p/1_mask.png b/q/1.png")
+    assert "a/p/1_mask.png seems to be a mask" in cases["a/p"].refusal
