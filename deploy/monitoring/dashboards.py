@@ -105,14 +105,15 @@ def traffic_light(built, *steps):
 def all_runs():
     def count(phase, colour):
         runs = f'sum(max by (run) (hilum_run_phase{{phase="{phase}"}})) or vector(0)'
-        return traffic_light(panel(stat, phase, {phase: runs}, span=4), (None, "text"), (1, colour))
+        return traffic_light(panel(stat, phase, {phase: runs}, span=3), (None, "text"), (1, colour))
 
     leader = panel(
-        stat, "Controller at work", {"": "max(hilum_controller_leader) or vector(0)"}, "bool", 4
+        stat, "Controller at work", {"": "max(hilum_controller_leader) or vector(0)"}, "bool", 6
     )
     colours = {
         "Running": "blue",
         "Waiting": "orange",
+        "AwaitingReview": "purple",
         "Suspended": "text",
         "Complete": "green",
         "Failed": "red",
