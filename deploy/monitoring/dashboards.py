@@ -229,9 +229,9 @@ def model_quality():
         return f"max by (run, model, caveat) ({metric})"
 
     columns = {
-        "CPM": per_model("hilum_model_cpm_ratio"),
-        "from": per_model('hilum_model_cpm_bound_ratio{bound="lower"}'),
-        "to": per_model('hilum_model_cpm_bound_ratio{bound="upper"}'),
+        "CPM, accuracy or Dice": per_model("hilum_model_score_ratio"),
+        "from": per_model('hilum_model_score_bound_ratio{bound="lower"}'),
+        "to": per_model('hilum_model_score_bound_ratio{bound="upper"}'),
         **{
             name: per_model(f"hilum_model_{name}_ratio")
             for name in ("accuracy", "sensitivity", "specificity")
@@ -242,7 +242,7 @@ def model_quality():
         for point in POINT_NAMES
     }
     # Of each template's complete runs, the one that started last.
-    complete = f"max by (run, template) (hilum_model_cpm_ratio{{{ONE_TEMPLATE}}} * 0)"
+    complete = f"max by (run, template) (hilum_model_score_ratio{{{ONE_TEMPLATE}}} * 0)"
     started = "max by (run) (hilum_run_start_timestamp_seconds)"
     newest = f"topk by (template) (1, {complete} + on (run) group_left () {started})"
 
@@ -250,12 +250,12 @@ def model_quality():
         return f"max by (template, caveat) ({metric} and on (run) {newest})"
 
     history = {
-        "{{template}}, caveat {{caveat}}": latest('hilum_model_cpm_ratio{final="true"}'),
-        "{{template}}, lower": latest('hilum_model_cpm_bound_ratio{final="true", bound="lower"}'),
-        "{{template}}, upper": latest('hilum_model_cpm_bound_ratio{final="true", bound="upper"}'),
+        "{{template}}, caveat {{caveat}}": latest('hilum_model_score_ratio{final="true"}'),
+        "{{template}}, lower": latest('hilum_model_score_bound_ratio{final="true", bound="lower"}'),
+        "{{template}}, upper": latest('hilum_model_score_bound_ratio{final="true", bound="upper"}'),
     }
     by_run = {
-        "{{run}}, caveat {{caveat}}": 'max by (run, caveat) (hilum_model_cpm_ratio{final="true"})'
+        "{{run}}, caveat {{caveat}}": 'max by (run, caveat) (hilum_model_score_ratio{final="true"})'
     }
     return board(
         "hilum-quality",
@@ -264,9 +264,12 @@ def model_quality():
         [variable("template", scoped("hilum_run_info")).multi(True).include_all(True)],
         [
             panel(
-                timeseries, "CPM of the latest retraining, with its 95% interval", history, span=14
+                timeseries,
+                "Latest retraining, with its 95% interval",
+                history,
+                span=14,
             ).decimals(3),
-            panel(bargauge, "CPM of each run", by_run, span=10, scope=ONE_TEMPLATE)
+            panel(bargauge, "Score of each run", by_run, span=10, scope=ONE_TEMPLATE)
             .max(1)
             .decimals(3),
             joined_table(

@@ -965,6 +965,8 @@ spec:
                   required:
                   - name
                   - scores
+                  - score
+                  - interval
                   type: object
                   properties:
                     name:
@@ -978,9 +980,12 @@ spec:
                       description: Those of cpm, accuracy, sensitivity, specificity and dice that it has.
                       additionalProperties:
                         type: number
-                    cpmInterval:
+                    score:
+                      type: number
+                      description: "The task's own: CPM, accuracy or Dice."
+                    interval:
                       type: array
-                      description: The ends of the 95% interval.
+                      description: The ends of its 95% interval.
                       items:
                         type: number
                     froc:

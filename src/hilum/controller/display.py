@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from hilum.controller.api import Object
 from hilum.pipeline.status import ACTIVE, Phase, RunStatus, StepState, StepStatus, Usage
-from hilum.pipeline.summaries import headline
+from hilum.pipeline.summaries import headline, headline_key
 from hilum.spec.base import Block
 
 MOST_STEPS = 50
@@ -55,8 +55,10 @@ class ShownModel(Block):
     """Whether this is the run's own model."""
     scores: dict[str, float]
     """Those of cpm, accuracy, sensitivity, specificity and dice that it has."""
-    cpm_interval: list[float] = []
-    """The ends of the 95% interval."""
+    score: float
+    """The task's own: CPM, accuracy or Dice."""
+    interval: list[float]
+    """The ends of its 95% interval."""
     froc: dict[str, float] = {}
     """Sensitivity by false positives per scan."""
 
@@ -129,7 +131,8 @@ def _results(metrics: Object) -> Iterator[ShownModel]:
             name=name,
             final=name == metrics["final_model"],
             scores={key: figures[key] for key in SCORES if isinstance(figures.get(key), float)},
-            cpm_interval=model.get("cpm_ci", []),
+            score=model[headline_key(metrics)],
+            interval=model[f"{headline_key(metrics)}_ci"],
             froc=model["sensitivity"] if "cpm" in model else {},
         )
 

@@ -75,8 +75,9 @@ RUNS = _by_name(
 
 MODELS = _by_name(
     ("run", "template", "model", "final", "caveat"),
+    Metric("model_score_ratio", "The task's own score: CPM, accuracy or Dice."),
+    Metric("model_score_bound_ratio", "The lower and upper end of its 95% interval.", ("bound",)),
     Metric("model_cpm_ratio", "CPM on the test patients."),
-    Metric("model_cpm_bound_ratio", "The lower and upper end of its 95% interval.", ("bound",)),
     Metric(
         "model_froc_sensitivity_ratio",
         "Sensitivity at the seven operating points.",
@@ -85,7 +86,7 @@ MODELS = _by_name(
     Metric("model_accuracy_ratio", "Accuracy; for a detector, over its proposals."),
     Metric("model_sensitivity_ratio", "Sensitivity; for a detector, over its proposals."),
     Metric("model_specificity_ratio", "Specificity; for a detector, over its proposals."),
-    Metric("model_dice_ratio", "Mean Dice, for a model that has one. Detectors do not."),
+    Metric("model_dice_ratio", "Mean Dice of a segmentation."),
 )
 
 CONTROLLER = _by_name(
