@@ -37,7 +37,7 @@ COPY --from=code /code /
 USER 10001:10001
 
 FROM scientific AS preprocess
-RUN pip install --constraint /opt/constraints.txt dipy nibabel pillow pydicom SimpleITK
+RUN pip install --constraint /opt/constraints.txt dipy nibabel openpyxl pillow pydicom SimpleITK
 COPY --from=code /code /
 USER 10001:10001
 

@@ -44,6 +44,19 @@ def test_mostly_empty_scans_are_scored_only_when_meant(scoring, marks, cpm):
 
 
 def test_marks_on_unknown_scans_are_never_dropped_in_silence(scoring):
-    marks = f"{MARKS_HEADER}a,0,0,0,1\nb,0,0,0,0.5\nc.mhd,0,0,0,1\n"
-    assert "does not list: c.mhd" in refusal(*scoring(marks))
+    marks = f"{MARKS_HEADER}a,0,0,0,1\nb,0,0,0,0.5\nd,0,0,0,1\n"
+    assert "does not list: d" in refusal(*scoring(marks))
     assert hilum_json(*scoring(marks), "--ignore-unlisted")["marks_on_unlisted_scans"] == 1
+
+
+def test_nodules_whose_id_is_misspelt_are_not_left_out(scoring, tmp_path):
+    with (tmp_path / "nodules").open("a") as table:
+        table.write("B,0,0,0,8\n")
+    assert "line 3: no scan has the id B, but one has b" in refusal(*scoring(MARKS_HEADER))
+
+
+def test_marks_in_ras_are_refused(scoring, tmp_path):
+    with (tmp_path / "nodules").open("a") as table:
+        table.writelines(f"{scan},50,20,7,8\n" for scan in "abc")
+    marks = MARKS_HEADER + "".join(f"{scan},-50,-20,7,1\n" for scan in "abc")
+    assert "one of them is in RAS" in refusal(*scoring(marks))

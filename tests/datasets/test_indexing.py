@@ -1,3 +1,5 @@
+import os
+import re
 import shutil
 
 import pytest
@@ -7,6 +9,7 @@ from hilum.datasets.indexing import index_source
 from hilum.errors import RefusalError
 from hilum.spec.data import Data
 from hilum.store import open_store
+from tests.support.reading import read_folder, workbook
 from tests.support.scans import write_dicom
 
 HEADER = "seriesuid,coordX,coordY,coordZ,diameter_mm\n"
@@ -78,13 +81,89 @@ def test_a_part_of_luna16_is_used_when_the_spec_says_so(own_phantoms):
 
 def test_excluded_findings_of_no_known_scan_are_refused(own_phantoms):
     table = own_phantoms / "annotations_excluded.csv"
-    table.write_text(table.read_text().upper())
+    table.write_text(table.read_text().replace("phantom", "other"))
     with pytest.raises(RefusalError, match="No excluded finding"):
         index(own_phantoms)
 
 
+def test_an_id_that_lost_its_zeros_is_refused_with_its_line(tmp_path):
+    for scan in ("007", "100"):
+        (tmp_path / f"{scan}.nii").write_text(scan)
+    (tmp_path / "annotations.csv").write_text(f"{HEADER}100,1,2,3,4\n7,1,2,3,4\n")
+    with pytest.raises(RefusalError, match="line 3: no scan has the id 7, but one has 007"):
+        index(tmp_path, allow_refused=True)
+
+
+def test_tables_are_found_in_any_format_and_copies_must_agree(own_phantoms, phantoms):
+    for name in ("annotations", "seriesuids"):
+        table = own_phantoms / f"{name}.csv"
+        rows = [line.split(",") for line in table.read_text().splitlines()]
+        (own_phantoms / f"{name.title()}.XLSX").write_bytes(workbook(rows))
+        (own_phantoms / f"{name}.tsv").write_text(table.read_text().replace(",", "\t"))
+        table.unlink()
+    manifest = index(own_phantoms)
+    assert "Annotations.XLSX" in manifest.notes[0]
+    assert [c.nodules for c in manifest.cases.values()] == [
+        c.nodules for c in index(phantoms).cases.values()
+    ]
+    with (own_phantoms / "annotations.tsv").open("a") as table:
+        table.write("phantom-1-0\t1\t2\t3\t4\n")
+    with pytest.raises(RefusalError, match="tables that differ"):
+        index(own_phantoms)
+
+
+def test_no_header_or_setting_leads_to_a_file_that_the_source_does_not_list(own_phantoms):
+    shutil.copy(own_phantoms / "annotations.csv", outside := own_phantoms.parent / "outside.csv")
+    for path in ("../outside.csv", str(outside)):
+        with pytest.raises(RefusalError, match="has no file"):
+            index(own_phantoms, annotations=path)
+    (own_phantoms / "subset0/phantom-0-0.raw").unlink()
+    os.mkfifo(own_phantoms / "subset0/phantom-0-0.raw")  # reading it would never end
+    (own_phantoms / "subset0/loop").symlink_to(own_phantoms)
+    assert list(refusals(index(own_phantoms))) == ["phantom-0-0"]
+
+
+def test_too_many_files_or_names_in_another_encoding_are_refused(own_phantoms, monkeypatch):
+    (own_phantoms / os.fsdecode(b"M\xfcller.nii")).touch()
+    with pytest.raises(RefusalError, match="names are not UTF-8"):
+        index(own_phantoms)
+    monkeypatch.setattr("hilum.datasets.discovery.MOST_FILES", 5)
+    with pytest.raises(RefusalError, match="limit of 5 files"):
+        index(own_phantoms)
+
+
+@pytest.fixture
+def export(phantoms, tmp_path):
+    """Two series of one patient, in folders and files that are named after her."""
+    image = sitk.ReadImage(phantoms / "subset0/phantom-0-0.mhd")[:, :, :3]
+    tags = {"patient": "0042", "PatientName": "Zyxwer^Qi"}
+    series = [write_dicom(tmp_path / f"ZYXWER_QI/{n}", image + n, **tags) for n in range(2)]
+    (tmp_path / "annotations.csv").write_text(f"{HEADER}{series[0]},1,2,3,4\n")
+    return series
+
+
+def test_series_of_one_patient_stay_together_if_a_list_renames_one(export, tmp_path):
+    (tmp_path / "scans.csv").write_text(f"seriesuid,patient\n{export[0]},p1\n{export[1]},\n")
+    assert {case.patient for case in index(tmp_path).cases.values()} == {"p1"}
+
+
+def test_a_name_in_a_path_reaches_no_message(export, tmp_path):
+    (tmp_path / "ZYXWER_QI/letter.txt").touch()
+    (tmp_path / "ZYXWER_QI/0/broken.dcm").touch()
+    first = tmp_path / "ZYXWER_QI/1/000.dcm"
+    first.with_name("QiZyxwer.IMA").write_bytes(first.read_bytes()[:-9])
+    manifest = index(tmp_path)
+    with pytest.raises(RefusalError, match=r"\*\.IMA is damaged"):
+        read_folder(first.parent)
+    shown = [*manifest.notes, *manifest.cases, *(case.title for case in manifest.cases.values())]
+    assert "*_*/0/broken.dcm" in shown[-1] + shown[-3]
+    assert not re.search("zyxwer|qi", " ".join(shown), re.IGNORECASE)
+
+
 def test_an_empty_slice_is_not_passed_over(own_phantoms):
     (own_phantoms / "subset0/IM0012").touch()
+    (own_phantoms / "subset0/notes2").write_text("Only its name is like that of a slice.")
+    assert len(refusals(index(own_phantoms))) == 1
     assert "damaged DICOM" in refusals(index(own_phantoms))["subset0/IM0012"]
 
 

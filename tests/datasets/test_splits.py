@@ -83,3 +83,8 @@ def test_an_unsound_split_is_refused(split, change, message):
     changed = [c.model_copy(update=change) if c.subset == 0 else c for c in cases(4, 4)]
     with pytest.raises(RefusalError, match=message):
         make_folds(changed, split)
+
+
+def test_more_subsets_than_there_may_be_folds_are_refused():
+    with pytest.raises(RefusalError, match="the limit is 100"):
+        make_folds(cases(101, subsets=101), Split())

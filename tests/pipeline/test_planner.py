@@ -76,3 +76,11 @@ def test_refusals_stop_the_plan_unless_allowed(phantoms, allowed):
     summaries[preprocess.key] = {"accepted": 3, "refused": 1, "refusal": "one is bad"}
     plan = make_plan(run, "id", summaries.get)
     assert (plan.refusal, len(plan.ready)) == ((None, 1) if allowed else ("one is bad", 0))
+
+
+def test_a_plan_past_the_limit_is_refused(phantoms):
+    run, summaries = indexed(phantoms)
+    summaries[index_step("id").key]["steps"] *= 1000
+    plan = make_plan(run, "id", summaries.get)
+    assert "the limit is 3,000" in plan.refusal
+    assert not plan.ready

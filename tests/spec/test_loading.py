@@ -6,6 +6,11 @@ from hilum.spec.reference import reference
 from tests.support.commands import ROOT, TINY_RUN
 
 
+def doubling(pattern):
+    lines = [f"a{n + 1}: &a{n + 1} {pattern.format(f'a{n}')}" for n in range(40)]
+    return "\n".join(["a0: &a0 {x: 1}", *lines]).encode()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -40,6 +45,11 @@ def test_a_bad_setting_is_refused_with_its_cure(change, message):
         (b"spec:\n\tdata: 1", "line 2 is not valid YAML"),
         (b"kind: a\nkind: b", "duplicate key"),
         (b"\xff\x00\x01", "not valid YAML"),
+        (b"? [[1]]\n: 2", "not valid YAML"),
+        pytest.param(b"a: &a [*a]", "over the limit", id="itself"),
+        pytest.param(b"[" * 5000, "over the limit", id="deep"),
+        pytest.param(doubling("[*{0}, *{0}]"), "over the limit", id="aliases"),
+        pytest.param(doubling("{{<<: [*{0}, *{0}]}}"), "over the limit", id="merges"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, content, message):

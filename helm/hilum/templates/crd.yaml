@@ -66,7 +66,7 @@ spec:
                     description: A folder or `s3://bucket/prefix` that holds the scans and their tables.
                   annotations:
                     type: string
-                    description: Path of the nodule table within the source. Unset finds `annotations.csv`.
+                    description: Path of the nodule table within the source. Unset finds `annotations.csv`, `.tsv` or `.xlsx`.
                   excluded:
                     type: string
                     description: Path of the table of excluded findings. Unset finds `annotations_excluded.csv`, if any.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hilum import __version__
-from hilum.cli import cluster, froc, predict, reading, running
+from hilum.cli import cluster, froc, predict, reading, running, scans
 from hilum.errors import HilumError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -19,6 +19,8 @@ for command in (
     reading.logs,
     reading.report,
     reading.review,
+    scans.inspect,
+    scans.convert,
     predict.predict,
     froc.froc,
     running.phantoms,
@@ -50,3 +52,5 @@ def main() -> None:
     except (HilumError, OSError) as error:
         print(f"hilum: {error}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, HilumError) else 1)
+    except MemoryError:
+        sys.exit("hilum: there is not enough memory for this input.")

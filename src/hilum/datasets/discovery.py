@@ -1,10 +1,13 @@
 """Finding the scans among a source's files, from their names and headers alone."""
 
+import hashlib
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -12,16 +15,21 @@ from pydantic import BaseModel
 
 from hilum.datasets.manifest import Case
 from hilum.errors import RefusalError, some
-from hilum.imaging.dicom import Header, read_header
-from hilum.imaging.files import data_file_name, scan_suffix
-from hilum.store import Entry, Store
+from hilum.imaging.dicom_headers import Header, read_header
+from hilum.imaging.files import MISSING_DATA_FILE, TEXT_HEADER_SUFFIXES, scan_suffix
+from hilum.imaging.images import is_image
+from hilum.imaging.limits import HEADER_BYTES
+from hilum.imaging.privacy import WORD, masked
+from hilum.imaging.text_headers import read_text_header
+from hilum.store import Entry, Store, open_parent, open_store
 from hilum.telemetry import progress
 
-HEADER_BYTES = 1 << 20
+MOST_FILES = 3_000_000
 PARALLEL_READS = 8
 FILES_PER_REPORT = 1000
 # LUNA16's lung masks have the names of its scans, and macOS adds a folder to archives.
 FOREIGN_FOLDERS = {"seg-lungs-luna16", "__macosx"}
+NOT_UTF8 = re.compile("[\udc80-\udcff]")  # how Python keeps such bytes of a name
 
 
 class FileFacts(BaseModel):
@@ -33,7 +41,30 @@ class FileFacts(BaseModel):
 
 
 def visible_entries(source: Store) -> list[Entry]:
-    return [e for e in source.entries() if not FOREIGN_FOLDERS & set(e.key.lower().split("/"))]
+    entries = list(islice(source.entries(), MOST_FILES + 1))
+    if len(entries) > MOST_FILES:
+        raise RefusalError(
+            f"{source.uri} is over the limit of {MOST_FILES:,} files. Give a folder within it."
+        )
+    entries = [e for e in entries if not FOREIGN_FOLDERS & set(e.key.lower().split("/"))]
+    if any(NOT_UTF8.search(entry.key) for entry in entries):
+        raise RefusalError(
+            f"{source.uri} has files or folders whose names are not UTF-8, as from an old archive. "
+            "Rename them, for instance with convmv."
+        )
+    return entries
+
+
+def survey_at(uri: str) -> tuple[Store, dict[str, FileFacts]]:
+    """Of a folder, or of one file."""
+    source = open_store(uri)
+    try:
+        if not (entries := visible_entries(source)):
+            source, key = open_parent(uri)
+            entries = [source.entry(key)]
+        return source, survey(source, entries, {})
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise RefusalError(f"{uri} does not exist or is empty.") from None
 
 
 def survey(
@@ -49,23 +80,24 @@ def survey(
         header = read_header(entry.key, source.read(entry.key, HEADER_BYTES))
         return FileFacts(stamp=entry.stamp, header=header)
 
-    files = {}
-    with ThreadPoolExecutor(PARALLEL_READS) as pool:
-        for entry, facts in zip(entries, pool.map(look, entries), strict=True):
-            files[entry.key] = facts
-            if len(files) % FILES_PER_REPORT == 0 or len(files) == len(entries):
-                progress("reading headers", len(files), len(entries))
+    files: dict[str, FileFacts] = {}
+    # pydicom's warnings may quote patients' details.
+    with ThreadPoolExecutor(PARALLEL_READS) as pool, warnings.catch_warnings(action="ignore"):
+        for start in range(0, len(entries), FILES_PER_REPORT):
+            batch = entries[start : start + FILES_PER_REPORT]
+            files |= dict(zip((entry.key for entry in batch), pool.map(look, batch), strict=True))
+            progress("reading headers", len(files), len(entries))
     return files
 
 
 def find_scans(source: Store, files: dict[str, FileFacts]) -> list[Case]:
     """One case for each scan file and each DICOM series, refused ones too, in order of id."""
-    cases = [_file_case(source, key) for key in files if scan_suffix(key)]
+    cases = [_file_case(source, key, files) for key in files if scan_suffix(key)]
     claimed = {key for case in cases for key in case.files}
     for key in files:
         if _is_data_file(key) and key not in claimed and _subset_of(key) is not None:
             header = str(PurePosixPath(key).with_suffix(".mhd"))
-            if header not in files:
+            if header not in files and f"{header[:-4]}.nhdr" not in files:
                 cases.append(_case(PurePosixPath(key).stem, [key], "its .mhd header is missing"))
 
     # patient1/ct.nii and patient2/ct.nii are told apart by their folders.
@@ -76,18 +108,25 @@ def find_scans(source: Store, files: dict[str, FileFacts]) -> list[Case]:
     cases += _series_cases(files)
 
     distinct: dict[str, Case] = {}
+    private = {word for f in files.values() if f.header for word in f.header.private_words}
     for case in cases:
+        _hide(case, private)
         if (first := distinct.setdefault(case.id, case)) is not case:
-            first.refusal = f"{case.files[0]} has the same id; remove or rename one of them"
+            first.refusal = f"{case.title} has the same id; remove or rename one of them"
     return sorted(distinct.values(), key=lambda case: case.id)
 
 
 def other_files(cases: Iterable[Case], keys: Set[str]) -> str | None:
     """A sentence on the files that are passed over."""
+    cases = list(cases)
     others = sorted(keys - {key for case in cases for key in case.files})
-    return (
-        f"{len(others)} other files are not part of any scan: {some(others)}." if others else None
-    )
+    if not others:
+        return None
+    # Nothing tells whether the path of a stray file in a hospital's export names a patient.
+    firsts = (key for case in cases for key in case.files[:1])
+    if not all(scan_suffix(key) or is_image(key) or _is_data_file(key) for key in firsts):
+        return f"{len(others)} other files are not part of any scan."
+    return f"{len(others)} other files are not part of any scan: {some(others)}."
 
 
 @contextmanager
@@ -97,18 +136,31 @@ def local_files(source: Store, case: Case, scratch: Path | None) -> Iterator[lis
         yield [root / key for key in case.files]
 
 
-def _file_case(source: Store, key: str) -> Case:
+def _file_case(source: Store, key: str, files: dict[str, FileFacts]) -> Case:
     path, suffix = PurePosixPath(key), scan_suffix(key) or ""
     case = _case(path.name[: -len(suffix)], [key])
-    if suffix in (".mhd", ".mha"):
+    if suffix in TEXT_HEADER_SUFFIXES:
         try:
-            if name := data_file_name(source.read(key, HEADER_BYTES)):
-                case.files.append(source.entry(str(path.with_name(name))).key)
+            if name := read_text_header(suffix, source.read(key, HEADER_BYTES)).data_file:
+                case.files.append(_data_file(source, path.with_name(name), files))
         except RefusalError as refusal:
             case.refusal = str(refusal)
-        except FileNotFoundError:
-            case.refusal = "the data file that its header names is missing; copy both files"
     return case
+
+
+def _data_file(source: Store, path: PurePosixPath, files: dict[str, FileFacts]) -> str:
+    """It must be listed, as no device or hidden file is, unless the header was given alone."""
+    with suppress(FileNotFoundError):
+        if str(path) in files or (len(files) == 1 and source.entry(str(path))):
+            return str(path)
+    raise RefusalError(MISSING_DATA_FILE.format(path.name))
+
+
+def _hide(case: Case, private: set[str]) -> None:
+    case.private_words = sorted(private.intersection(WORD.findall(case.files[0].casefold())))
+    if case.private_words and case.id == case.files[0]:  # a damaged file
+        mark = hashlib.sha256(case.id.encode()).hexdigest()[:8]
+        case.id = case.patient = f"{masked(case.id, private)} ({mark})"
 
 
 def _series_cases(files: dict[str, FileFacts]) -> list[Case]:
@@ -116,7 +168,7 @@ def _series_cases(files: dict[str, FileFacts]) -> list[Case]:
     for key, facts in files.items():
         if facts.header and facts.header.role == "damaged":
             series[key] = _case(
-                key, [key], "it is a damaged DICOM file; copy it again or remove it"
+                key, [key], "it is a damaged DICOM file, or cut short; copy it again or remove it"
             )
         elif facts.header and facts.header.role == "slice":
             if facts.header.series in series:

@@ -1,7 +1,7 @@
 """Tables of nodules, excluded findings, marks and scans, with LUNA16's column names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from hilum.imaging.geometry import Floats, Marks, Spheres
 POINT_COLUMNS = ["seriesuid", "coordX", "coordY", "coordZ"]
 PATIENT_COLUMNS = ["patient", "patient_id", "subject", "subject_id"]
 UNMEASURED_DIAMETER_MM = 10.0
+MOST_FINDINGS_PER_SCAN = 10_000
+ROUNDED_ID = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
+FILE_ENDING = re.compile(r"\.(nii\.gz|nii|mhd|mha|raw|nrrd|nhdr)$")
 
 
 def read_nodules(name: str, data: bytes) -> dict[str, Spheres]:
@@ -21,7 +24,7 @@ def read_nodules(name: str, data: bytes) -> dict[str, Spheres]:
         if diameter_mm <= 0:
             cure = "Findings without a size belong in the table of excluded findings"
             raise table.refusal(row, f"a nodule cannot measure {diameter_mm:g} mm. {cure}")
-    by_scan = _by_scan(table, diameters_mm)
+    by_scan = _findings_by_scan(table, diameters_mm)
     if twice := [s for s, rows in by_scan.items() if len(np.unique(rows, axis=0)) < len(rows)]:
         raise RefusalError(f"{name} has one nodule of {twice[0]} on two rows. Keep one.")
     return {scan: Spheres.from_rows(rows) for scan, rows in by_scan.items()}
@@ -30,7 +33,8 @@ def read_nodules(name: str, data: bytes) -> dict[str, Spheres]:
 def read_excluded(name: str, data: bytes) -> dict[str, Spheres]:
     table = read_table(name, data, [*POINT_COLUMNS, "diameter_mm"])
     diameters_mm = [UNMEASURED_DIAMETER_MM if d < 0 else d for d in table.numbers("diameter_mm")]
-    return {scan: Spheres.from_rows(rows) for scan, rows in _by_scan(table, diameters_mm).items()}
+    by_scan = _findings_by_scan(table, diameters_mm)
+    return {scan: Spheres.from_rows(rows) for scan, rows in by_scan.items()}
 
 
 def read_marks(name: str, data: bytes, *, with_sizes: bool = False) -> dict[str, Marks]:
@@ -73,9 +77,40 @@ def read_scan_list(name: str, data: bytes) -> dict[str, str]:
     return patients
 
 
+def refuse_misspelt_ids(name: str, data: bytes, ids: Set[str], scans: Collection[str]) -> None:
+    """Such rows would pass for those of absent scans, and their own scans for ones without rows."""
+    by_gist = {_gist(scan): scan for scan in scans if scan not in ids}
+    if misspelt := {i for i in ids if i not in scans and _gist(i) in by_gist}:
+        table = read_table(name, data, ["seriesuid"], bare=True)
+        row, wrong = next((n, i) for n, i in enumerate(table.ids("seriesuid")) if i in misspelt)
+        raise table.refusal(
+            row,
+            f"no scan has the id {wrong}, but one has {by_gist[_gist(wrong)]}. Write it exactly "
+            "so; a spreadsheet keeps leading zeros only in a column of text",
+        )
+
+
+def _gist(scan: str) -> str:
+    return FILE_ENDING.sub("", scan.lower()).removesuffix(".0").lstrip("0")
+
+
+def _findings_by_scan(table: Table, diameters_mm: list[float]) -> dict[str, Floats]:
+    by_scan = _by_scan(table, diameters_mm)
+    if crowded := [scan for scan, rows in by_scan.items() if len(rows) > MOST_FINDINGS_PER_SCAN]:
+        raise RefusalError(
+            f"{table.name} is over the limit of {MOST_FINDINGS_PER_SCAN:,} rows for one scan, "
+            f"{crowded[0]}. Give one row for each finding."
+        )
+    return by_scan
+
+
 def _by_scan(table: Table, *further_columns: list[float]) -> dict[str, Floats]:
     values = np.column_stack([*map(table.numbers, POINT_COLUMNS[1:]), *further_columns])
     rows: dict[str, list[int]] = {}
     for row, scan in enumerate(table.ids("seriesuid")):
         rows.setdefault(scan, []).append(row)
+    for scan, (row, *_) in rows.items():
+        if ROUNDED_ID.fullmatch(scan):
+            cure = "Type the ids again, in a column of text"
+            raise table.refusal(row, f"a spreadsheet has rounded the id to {scan}. {cure}")
     return {scan: values[chosen] for scan, chosen in rows.items()}

@@ -2,15 +2,22 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePosixPath
 from typing import TypeVar
 
 from hilum.datasets.discovery import FileFacts, find_scans, other_files, survey, visible_entries
-from hilum.datasets.findings import read_excluded, read_nodules, read_scan_list
+from hilum.datasets.findings import (
+    read_excluded,
+    read_nodules,
+    read_scan_list,
+    refuse_misspelt_ids,
+)
 from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.tables import LARGEST_TABLE_BYTES, TABLE_SUFFIXES
 from hilum.errors import RefusalError, some
 from hilum.imaging.files import scan_suffix
+from hilum.imaging.geometry import Spheres
 from hilum.spec.data import Data
 from hilum.store import Entry, Store
 from hilum.telemetry import progress
@@ -26,20 +33,18 @@ def index_source(
     cases = {case.id: case for case in find_scans(source, files)}
     if not cases:
         raise RefusalError(
-            f"{source.uri} holds no DICOM, NIfTI or MetaImage scans, or does not exist. "
+            f"{source.uri} holds no DICOM, NIfTI, MetaImage or NRRD scans, or does not exist. "
             "Point data.source or --source at the data."
         )
-    tables = _Tables(source, list(files))
-    nodules = tables.read("annotations", spec.annotations, ["annotations.csv"], read_nodules)
+    tables = _Tables(source, files, cases)
+    nodules = tables.read("annotations", spec.annotations, ["annotations"], read_nodules)
     if not nodules:
         raise RefusalError(
-            f"{source.uri} has no annotations.csv with a nodule in it. "
+            f"{source.uri} has no annotations.csv, .tsv or .xlsx with a nodule in it. "
             "Add one, or give the table's path as data.annotations."
         )
-    excluded = tables.read("excluded", spec.excluded, ["annotations_excluded.csv"], read_excluded)
-    listed = tables.read(
-        "scanList", spec.scan_list, ["seriesuids.csv", "scans.csv"], read_scan_list
-    )
+    excluded = tables.read("excluded", spec.excluded, ["annotations_excluded"], read_excluded)
+    listed = tables.read("scanList", spec.scan_list, ["seriesuids", "scans"], read_scan_list)
 
     if excluded and not excluded.keys() & {*cases, *listed, *nodules}:
         raise RefusalError(
@@ -62,8 +67,8 @@ def index_source(
     cause = "a table names it, but the source has no such scan; add the scan or mend its id"
     cases |= {scan: Case(id=scan, patient=scan, refusal=cause) for scan in missing}
 
+    _name_patients(cases.values(), listed)
     for done, case in enumerate(cases.values(), 1):
-        case.patient = listed.get(case.id) or case.patient
         case.is_named = any(case.id in table for table in (listed, nodules, excluded))
         # Sorted, so that the order of a table's rows changes no step's key.
         case.nodules = sorted(nodules[case.id].rows().tolist()) if case.id in nodules else []
@@ -80,8 +85,8 @@ def index_source(
 class _Tables:
     """Finds tables wherever the archives put them."""
 
-    def __init__(self, source: Store, keys: Sequence[str]) -> None:
-        self._source, self._keys = source, keys
+    def __init__(self, source: Store, keys: Collection[str], scans: Collection[str]) -> None:
+        self._source, self._keys, self._scans = source, keys, scans
         self.used: list[str] = []
 
     def read(
@@ -91,21 +96,43 @@ class _Tables:
         usual_names: list[str],
         reader: Callable[[str, bytes], dict[str, Value]],
     ) -> dict[str, Value]:
-        keys = [key for key in self._keys if PurePosixPath(key).name.lower() in usual_names]
+        endings = tuple(f"/{name}{suffix}" for name in usual_names for suffix in TABLE_SUFFIXES)
+        keys = [key for key in self._keys if f"/{key.lower()}".endswith(endings)]
         if given is not None:
-            keys = [key for key in self._keys if PurePosixPath(key) == PurePosixPath(given)]
+            # Only a listed file will do, so that no path leads out of the source.
+            keys = [key for key in [str(PurePosixPath(given))] if key in self._keys]
             if not keys:
                 raise RefusalError(f"data.{setting}: {self._source.uri} has no file {given}.")
         if not keys:
             return {}
-        contents = [self._source.read(key) for key in keys]
-        if len({tuple(sorted(content.split())) for content in contents}) > 1:
+        name, content = self._content(keys[0])
+        table = reader(name, content)
+        if any(_rows(reader(*self._content(key))) != _rows(table) for key in keys[1:]):
             raise RefusalError(
                 f"{self._source.uri} has tables that differ: {some(keys)}. "
                 f"Say which to use with data.{setting}."
             )
+        refuse_misspelt_ids(name, content, table.keys(), self._scans)
         self.used.append(keys[0])
-        return reader(self._source.uri_of(keys[0]), contents[0])
+        return table
+
+    def _content(self, key: str) -> tuple[str, bytes]:
+        return self._source.uri_of(key), self._source.read(key, LARGEST_TABLE_BYTES + 1)
+
+
+def _rows(table: Mapping[str, object]) -> dict[str, object]:
+    """What a table says, whatever its format and order."""
+    return {
+        scan: sorted(value.rows().tolist()) if isinstance(value, Spheres) else value
+        for scan, value in table.items()
+    }
+
+
+def _name_patients(cases: Collection[Case], listed: dict[str, str]) -> None:
+    """A series that the list gives no patient stays with the others of its PatientID."""
+    named = {case.patient: listed[case.id] for case in cases if listed.get(case.id)}
+    for case in cases:
+        case.patient = listed.get(case.id) or named.get(case.patient, case.patient)
 
 
 def _refuse_strays(cases: list[Case], listed: dict[str, str]) -> None:

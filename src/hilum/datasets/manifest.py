@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, TypeAdapter
 
 from hilum.imaging.geometry import Findings, Spheres
+from hilum.imaging.privacy import masked
 
 Part = Literal["training", "validation", "test"]
 
@@ -23,6 +24,7 @@ class Case(BaseModel):
     part: Part | None = None  # where the layout itself puts it
     is_named: bool = False  # by any table
     refusal: str | None = None
+    private_words: list[str] = []  # those in its paths that are of a patient's name
 
     @property
     def findings(self) -> Findings:
@@ -31,9 +33,10 @@ class Case(BaseModel):
     @property
     def title(self) -> str:
         """How a message names the scan, so that a user can find it."""
-        if not self.files or self.id in self.files[0]:
-            return self.files[0] if self.files else self.id
-        return f"{self.id} (the series of {self.files[0]})"
+        path = masked(self.files[0], self.private_words) if self.files else self.id
+        if self.id in path or path in self.id:
+            return path
+        return f"{self.id} (the series of {path})"
 
 
 class Fold(BaseModel):

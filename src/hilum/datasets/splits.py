@@ -6,7 +6,7 @@ from itertools import combinations
 
 from hilum.datasets.manifest import Case, Fold
 from hilum.errors import RefusalError, some
-from hilum.spec.data import Split
+from hilum.spec.data import MOST_FOLDS, Split
 
 Rule = Callable[[Case], bool]
 Lack = Callable[[list[Case]], str | None]
@@ -90,10 +90,17 @@ def _test_rules(spec: Split, subsets: list[int]) -> dict[str, Rule]:
             "Add the other subsets, or lower split.folds."
         )
 
+    if count > MOST_FOLDS:
+        raise RefusalError(
+            f"The source's {count:,} subsets would be as many folds; the limit is {MOST_FOLDS}. "
+            "Set split.folds."
+        )
+    places = {subset: place for place, subset in enumerate(subsets)}
+
     def fold_of(case: Case) -> int:
         if len(subsets) < 2:
             return int(_draw(spec, "test", case) * count)
-        return 0 if case.subset is None else subsets.index(case.subset) % count
+        return 0 if case.subset is None else places[case.subset] % count
 
     def in_fold(number: int) -> Rule:
         return lambda case: fold_of(case) == number

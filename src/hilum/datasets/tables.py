@@ -1,4 +1,4 @@
-"""CSV tables as people save them. What is ambiguous is refused, with its line."""
+"""CSV and Excel tables as people save them. What is ambiguous is refused, with its line."""
 
 import csv
 import io
@@ -7,14 +7,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 
-from hilum.errors import RefusalError
+from hilum.datasets.workbooks import Row, read_sheets
+from hilum.errors import RefusalError, some
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 20
-FORMULA_STARTS = ("=", "+", "-", "@")
-
-Row = tuple[int, list[str]]  # a line number and the cells
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+LARGEST_TABLE_BYTES = 256 << 20
+MOST_ROWS = 2_000_000
+MOST_CELLS = 20_000_000
+ZIP_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
@@ -59,24 +64,64 @@ def read_table(name: str, data: bytes, required: Sequence[str], *, bare: bool = 
 
     With `bare`, a file without that line may be a plain list of the one required column.
     """
+    wanted = [_plain(column) for column in required]
+    if len(data) > LARGEST_TABLE_BYTES:
+        raise RefusalError(f"{name} is over the limit of {LARGEST_TABLE_BYTES >> 20} MB. Split it.")
+    if data.startswith(OLD_EXCEL_MAGIC):
+        raise RefusalError(f"{name} is an old or locked workbook. Save it as .xlsx or 'CSV UTF-8'.")
+    find = _in_workbook if data.startswith(ZIP_MAGIC) else _in_text
+    header, lines = find(name, data, wanted)
+    if header is None and not bare and next(lines, None):
+        raise RefusalError(f"{name} has no header line with the columns {', '.join(required)}.")
+    rows = _rows(name, header or wanted, lines)
+    return Table(name, _columns(name, header or wanted, wanted), rows, has_header=bool(header))
+
+
+def _in_text(name: str, data: bytes, wanted: list[str]) -> tuple[list[str] | None, Iterator[Row]]:
+    """The header, if there is one, and the rows below it."""
+    _refuse_if_too_large(name, max(map(data.count, b"\r\n")) - 1, 0)
     try:
-        text = data.decode("utf-8-sig")
+        data.decode()
     except UnicodeDecodeError:
         raise RefusalError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    wanted = [_plain(column) for column in required]
-
     for delimiter in DELIMITERS:
-        for number, line in enumerate(text.splitlines()[:HEADER_WITHIN_LINES], 1):
-            header = [
-                _plain(cell) for cell in next(csv.reader([line[:10_000]], delimiter=delimiter))
-            ]
-            if set(wanted) <= set(header):
-                rows = _rows(name, header, _lines(name, text, delimiter, after=number))
-                return Table(name, _columns(name, header, wanted), rows, has_header=True)
-    if bare or not text.strip():
-        rows = _rows(name, wanted, _lines(name, text, ",", after=0))
-        return Table(name, _columns(name, wanted, wanted), rows, has_header=False)
-    raise RefusalError(f"{name} has no header line with the columns {', '.join(required)}.")
+        for number, line in enumerate(islice(_text_lines(data), HEADER_WITHIN_LINES), 1):
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
+            if header := _as_header(cells, wanted):
+                return header, _lines(name, data, delimiter, after=number)
+    return None, _lines(name, data, ",", after=0)
+
+
+def _in_workbook(
+    name: str, data: bytes, wanted: list[str]
+) -> tuple[list[str] | None, Iterator[Row]]:
+    sheets = read_sheets(name, data)
+    tables = {
+        title: (header, rows[number:])
+        for title, rows in sheets.items()
+        for number, (_, cells) in reversed([*enumerate(rows[:HEADER_WITHIN_LINES], 1)])
+        if (header := _as_header(cells, wanted))
+    }
+    if len(candidates := list(tables or sheets)) > 1:
+        trouble = "hold such a table" if tables else f"have no header with {', '.join(wanted)}"
+        raise RefusalError(f"{name}: the sheets {some(candidates)} {trouble}. Keep one sheet.")
+    if tables:
+        header, rows = tables[candidates[0]]
+        return header, iter(rows)
+    return None, (row for rows in sheets.values() for row in rows)
+
+
+def _as_header(cells: list[str], wanted: list[str]) -> list[str] | None:
+    header = [*map(_plain, cells)]
+    return header if set(wanted) <= set(header) else None
+
+
+def _refuse_if_too_large(name: str, rows: int, cells: int) -> None:
+    if rows > MOST_ROWS or cells > MOST_CELLS:
+        raise RefusalError(
+            f"{name} is over the limit of {MOST_ROWS:,} rows or {MOST_CELLS:,} cells. "
+            "Remove the rows and columns that are not needed."
+        )
 
 
 def _columns(name: str, header: list[str], wanted: list[str]) -> dict[str, int]:
@@ -96,11 +141,17 @@ def _rows(name: str, header: list[str], lines: Iterable[Row]) -> list[Row]:
         is_repeated_header = _plain(cells[0]) == header[0] and [*map(_plain, cells)] == header
         if not is_repeated_header:  # as in files that were joined
             rows.append((line, cells + [""] * (len(header) - len(cells))))
+            _refuse_if_too_large(name, len(rows), len(rows) * len(header))
     return rows
 
 
-def _lines(name: str, text: str, delimiter: str, after: int) -> Iterator[Row]:
-    below = text.splitlines(keepends=True)[after:]
+def _text_lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
+
+
+def _lines(name: str, data: bytes, delimiter: str, after: int) -> Iterator[Row]:
+    _refuse_if_too_large(name, 0, data.count(delimiter.encode()))
+    below = islice(_text_lines(data), after, None)
     reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = after
     try:
@@ -126,7 +177,12 @@ def _plain(column: str) -> str:
 
 def write_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *([*map(_guarded, r)] for r in rows)])
+    plain = csv.writer(text, lineterminator="\n")
+    quoting = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for row in chain([header], rows):
+        # Some spreadsheets start a new cell or row at these, which `plain` leaves unquoted.
+        is_split = any(isinstance(cell, str) and re.search(r"[\r\t;]", cell) for cell in row)
+        (quoting if is_split else plain).writerow(map(_guarded, row))
     return text.getvalue()
 
 

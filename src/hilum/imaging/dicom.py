@@ -1,146 +1,115 @@
 """DICOM series. The grid is built from each slice's own position, never from the file order."""
 
-import io
-import re
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
-from numpy.typing import NDArray
-from pydantic import BaseModel
 from scipy import ndimage
 
 from hilum.errors import RefusalError
-from hilum.imaging.files import clamp_to_hu, read_with_itk, refuse_if_too_large
-from hilum.imaging.geometry import Floats
+from hilum.imaging.dicom_frames import Frame, Pixels, frames_in, refuse_if_too_many, values_of
+from hilum.imaging.geometry import Floats, Indices
+from hilum.imaging.hounsfield import clamp_to_hu
+from hilum.imaging.limits import refuse_if_too_large
 from hilum.imaging.prepared import AIR_HU
+from hilum.imaging.volume import Volume, nearest_orthogonal
 
-POSITION_TOLERANCE_MM = 0.05
+POSITION_TOLERANCE_MM = 0.06  # some scanners round positions to 0.1 mm
 LARGEST_GAP_MM = 10.5
-BARE_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without the preamble starts
-PIXELS = NDArray[np.float32]
+AT_ONE_POSITION = "several of its images lie at one position; export one acquisition"
 
 
-class Header(BaseModel):
-    """What sorting files into series needs. It holds no patient's name."""
-
-    series: str
-    patient: str
-    role: Literal["slice", "other", "damaged"]
-
-
-def read_header(name: str, first_bytes: bytes) -> Header | None:
-    """None for a file that is no DICOM at all."""
-    has_magic = first_bytes[128:132] == b"DICM" or first_bytes[:2] in BARE_FIRST_GROUPS
-    # A failed copy of a slice named like IM0012 may be empty.
-    has_name = re.search(r"\.dcm$|(^|/)[A-Z_-]*[0-9.]+$", name, re.IGNORECASE)
-    if not has_magic and not has_name:
-        return None
-    try:
-        tags = _read_tags(io.BytesIO(first_bytes))
-        kind = (tags.get("SOPClassUID") or tags.file_meta.MediaStorageSOPClassUID).name
-        if "Image Storage" not in kind or "Secondary Capture" in kind:
-            return Header(series="", patient="", role="other")
-        series = str(tags.SeriesInstanceUID)
-        patient = str(tags.get("PatientID") or tags.get("StudyInstanceUID") or series).strip()
-        is_view = tags.Modality in ("CR", "DX") or "LOCALIZER" in (tags.get("ImageType") or ())
-        return Header(series=series, patient=patient, role="other" if is_view else "slice")
-    except Exception:  # pydicom meets damaged bytes with errors of many kinds
-        return Header(series="", patient="", role="damaged")
-
-
-def _read_tags(file: Path | BinaryIO) -> pydicom.FileDataset:
-    with warnings.catch_warnings(action="ignore"):  # they would quote patients' details
-        return pydicom.dcmread(file, stop_before_pixels=True, force=True)
-
-
-@dataclass(frozen=True)
-class _Slice:
-    path: Path
-    instance: str
-    position_mm: Floats
-    layout: Floats  # row direction, column direction, spacing along x and y, columns, rows
-
-    @classmethod
-    def of(cls, path: Path) -> "_Slice":
-        tags = _read_tags(path)
-        if tags.get("Modality") != "CT":
-            raise RefusalError(f"its modality is {tags.get('Modality')}, and only CT is read")
-        if int(tags.get("NumberOfFrames") or 1) > 1:
-            raise RefusalError(f"{path.name} is multi-frame DICOM; convert it to NIfTI")
-        try:
-            layout = [
-                *tags.ImageOrientationPatient,
-                *tags.PixelSpacing[::-1],
-                tags.Columns,
-                tags.Rows,
-            ]
-            position_mm = np.array(tags.ImagePositionPatient, float).reshape(3)
-            return cls(path, tags.SOPInstanceUID, position_mm, np.array(layout, float).reshape(10))
-        except (AttributeError, TypeError, ValueError):
-            raise RefusalError(
-                f"{path.name} does not say where its slice is; export it again"
-            ) from None
-
-
-def read_series(paths: Sequence[Path]) -> tuple[sitk.Image, list[str]]:
-    """The series on an even, orthogonal grid, and notes on what it took to get there."""
-    # A file that was copied twice is one slice.
-    slices = list({(s.instance, *s.position_mm): s for s in map(_Slice.of, paths)}.values())
-    layout = slices[0].layout
-    if any(not np.allclose(other.layout, layout, atol=1e-3) for other in slices):
+def read_series(paths: Sequence[Path]) -> Volume:
+    """On an even, orthogonal grid and in HU, with notes on what it took to get there."""
+    refuse_if_too_many(len(paths))
+    files = [frames_in(path) for path in paths]
+    frames = [frame for file in files for frame in file]
+    refuse_if_too_many(len(frames))
+    layout = frames[0].layout
+    if np.abs([frame.layout - layout for frame in frames]).max() > 1e-3:
         raise RefusalError("its slices differ in orientation, spacing or size; export one stack")
-    axes = np.array([layout[:3], layout[3:6], np.cross(layout[:3], layout[3:6])])
-    slices.sort(key=lambda s: s.position_mm @ axes[2])
-    places_mm = np.array([s.position_mm - slices[0].position_mm for s in slices]) @ axes.T
-    depths_mm, pixel_mm = places_mm[:, 2], layout[6:8]
-    step_mm = _slice_step_mm(depths_mm)
-    refuse_if_too_large(
-        [*layout[8:] + np.ptp(places_mm[:, :2], axis=0) / pixel_mm, depths_mm[-1] / step_mm]
+    axes = nearest_orthogonal(
+        np.array([layout[:3], layout[3:6], np.cross(layout[:3], layout[3:6])])
     )
 
-    notes, corner_mm = [], np.zeros(2)
-    pixels = np.stack(
-        [
-            sitk.GetArrayFromImage(clamp_to_hu(read_with_itk(s.path, "GDCMImageIO")))[0]
-            for s in slices
-        ]
-    )
+    positions_mm, slice_numbers = _slices(np.array([f.position_mm for f in frames]), axes[2])
+    places_mm = (positions_mm - positions_mm[0]) @ axes.T
+    depths_mm, pixel_mm = places_mm[:, 2], layout[6:8]
+    even_mm = _even_depths(depths_mm)
+    sides = layout[8:] + np.ptp(places_mm[:, :2], axis=0) / pixel_mm
+    refuse_if_too_large([*sides, max(len(even_mm), len(depths_mm))])
+
+    pixels = _stack(files, slice_numbers)
+    other_unit = next((frame.other_unit for frame in frames if frame.other_unit), None)
+    notes = [] if other_unit else clamp_to_hu(pixels)
+    corner_mm = np.zeros(2)
     if np.abs(places_mm[:, :2]).max() > POSITION_TOLERANCE_MM:
         corner_mm = places_mm[:, :2].min(axis=0)
         pixels = _unshear(pixels, (places_mm[:, :2] - corner_mm) / pixel_mm)
         notes.append("The slices are sheared, as by gantry tilt, and were moved into line.")
-    even_mm = np.linspace(0, depths_mm[-1], round(depths_mm[-1] / step_mm) + 1)
-    if len(even_mm) != len(slices) or np.abs(even_mm - depths_mm).max() > POSITION_TOLERANCE_MM:
-        pixels = _interpolate(pixels, np.interp(even_mm, depths_mm, range(len(slices))))
+    if not _match(even_mm, depths_mm):
+        pixels = _interpolate(pixels, np.interp(even_mm, depths_mm, range(len(depths_mm))))
         notes.append(
             f"Slices are uneven, up to {np.diff(depths_mm).max():.3g} mm apart, and interpolated."
         )
 
-    image = sitk.GetImageFromArray(pixels)
-    image.SetOrigin((slices[0].position_mm + corner_mm @ axes[:2]).tolist())
+    image = sitk.GetImageFromArray(pixels, isVector=False)
+    image.SetOrigin((positions_mm[0] + corner_mm @ axes[:2]).tolist())
     image.SetSpacing([*pixel_mm, even_mm[1]])
     image.SetDirection(axes.T.ravel().tolist())
-    return image, notes
+    return Volume(image, notes, other_unit)
 
 
-def _slice_step_mm(depths_mm: Floats) -> float:
-    gaps_mm = np.diff(depths_mm)
-    if not len(gaps_mm):
+def _slices(positions_mm: Floats, normal: Floats) -> tuple[Floats, Indices]:
+    """The distinct positions in order, and which of them each frame has."""
+    order = np.argsort(positions_mm @ normal, kind="stable")
+    is_new = np.diff(positions_mm[order] @ normal, prepend=-np.inf) > POSITION_TOLERANCE_MM
+    distinct_mm, numbers = positions_mm[order[is_new]], (is_new.cumsum() - 1)[np.argsort(order)]
+    if len(positions_mm) == 1:
         raise RefusalError("it has only one slice; give the folder of the whole series")
-    if gaps_mm.min() < POSITION_TOLERANCE_MM:
-        raise RefusalError("several of its images lie at one position; export one acquisition")
+    if len(distinct_mm) == 1:
+        raise RefusalError(
+            f"all its {len(positions_mm)} images lie at one position; export the whole series"
+        )
+    if np.abs(distinct_mm[numbers] - positions_mm).max() > POSITION_TOLERANCE_MM:
+        raise RefusalError(AT_ONE_POSITION)
+    return distinct_mm, numbers
+
+
+def _even_depths(depths_mm: Floats) -> Floats:
+    gaps_mm = np.diff(depths_mm)
     if gaps_mm.max() > LARGEST_GAP_MM:
-        raise RefusalError(f"it has a gap of {gaps_mm.max():.1f} mm; export the missing slices")
-    return float(np.median(gaps_mm))
+        raise RefusalError(
+            f"it has a gap of {gaps_mm.max():.1f} mm, and at most {LARGEST_GAP_MM} mm is "
+            "interpolated; export the missing slices"
+        )
+    if _match(even_mm := np.linspace(0, depths_mm[-1], len(depths_mm)), depths_mm):
+        return even_mm
+    # The step of the thinner slices, so that their detail is kept, but not that of a stray pair.
+    thin_mm = np.quantile(gaps_mm, 0.25, method="lower")
+    step_mm = max(gaps_mm[np.abs(gaps_mm / thin_mm - 1) < 0.25].mean(), gaps_mm.mean() / 4)
+    return np.linspace(0, depths_mm[-1], round(depths_mm[-1] / step_mm) + 1)
 
 
-def _unshear(pixels: PIXELS, shifts_xy: Floats) -> PIXELS:
+def _match(even_mm: Floats, depths_mm: Floats) -> bool:
+    return len(even_mm) == len(depths_mm) and np.allclose(
+        even_mm, depths_mm, rtol=0, atol=POSITION_TOLERANCE_MM
+    )
+
+
+def _stack(files: list[list[Frame]], slice_numbers: Indices) -> Pixels:
+    """An image that was exported twice is one slice, whatever its ids say."""
+    slices: dict[int, Pixels] = {}
+    images = (values for frames in files for values in values_of(frames))
+    for number, values in zip(slice_numbers, images, strict=True):
+        first = slices.setdefault(number, values)
+        if first is not values and not np.array_equal(first, values):
+            raise RefusalError(AT_ONE_POSITION)
+    return np.stack([slices[number] for number in range(len(slices))])
+
+
+def _unshear(pixels: Pixels, shifts_xy: Floats) -> Pixels:
     more_x, more_y = np.ceil(shifts_xy.max(axis=0).round(2)).astype(int)
     padded = np.pad(pixels, [(0, 0), (0, more_y), (0, more_x)], constant_values=AIR_HU)
     for plane, shift in zip(padded, shifts_xy, strict=True):
@@ -148,7 +117,7 @@ def _unshear(pixels: PIXELS, shifts_xy: Floats) -> PIXELS:
     return padded
 
 
-def _interpolate(pixels: PIXELS, indices: Floats) -> PIXELS:
+def _interpolate(pixels: Pixels, indices: Floats) -> Pixels:
     result = np.empty((len(indices), *pixels.shape[1:]), np.float32)
     for plane, index in zip(result, indices, strict=True):
         below = min(int(index), len(pixels) - 2)

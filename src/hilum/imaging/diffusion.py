@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from hilum.errors import RefusalError
-from hilum.imaging.files import read_file, refuse_if_too_large, scan_suffix
+from hilum.imaging.files import read_file, scan_suffix
 from hilum.imaging.geometry import Floats
+from hilum.imaging.limits import refuse_if_too_large
 
 GRADIENT_SUFFIXES = ("bval", "bvec", "bvals", "bvecs")
 # What is white in each map. Free water diffuses at 3e-3 mm²/s.

@@ -1,97 +1,103 @@
-"""Scans that are one file, or a header with its data file: NIfTI and MetaImage."""
+"""Scans that are one file, or a header with its data file: NIfTI, MetaImage and NRRD."""
 
-import gzip
 import math
+import mmap
 import re
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from hilum.errors import RefusalError
-from hilum.imaging.prepared import AIR_HU, DENSEST_HU
+from hilum.imaging.limits import BEST_DEFLATE_RATIO, HEADER_BYTES, damaged, refuse_if_too_large
+from hilum.imaging.nifti import read_nifti
+from hilum.imaging.text_headers import (
+    META_DATA_FIELD,
+    META_SUFFIXES,
+    NRRD_SUFFIXES,
+    TextHeader,
+    read_text_header,
+)
+from hilum.imaging.volume import Volume, axes_of, place
 
-READERS = {
-    ".nii.gz": "NiftiImageIO",
-    ".nii": "NiftiImageIO",
-    ".mhd": "MetaImageIO",
-    ".mha": "MetaImageIO",
-}
-UNREAD_SUFFIXES = (".nrrd", ".nhdr", ".hdr")
-MOST_VOXELS = 1024 * 1024 * 1024
+NIFTI_SUFFIXES = (".nii.gz", ".nii")
+TEXT_HEADER_SUFFIXES = (*META_SUFFIXES, *NRRD_SUFFIXES)
+SUFFIXES = (*NIFTI_SUFFIXES, *TEXT_HEADER_SUFFIXES, ".hdr")  # the last is named, to be refused
+MISSING_DATA_FILE = "the data file that its header names, {}, is missing; copy both files"
+CHUNK_BYTES = 1 << 16
 
 
 def scan_suffix(name: str) -> str | None:
-    return next((s for s in (*READERS, *UNREAD_SUFFIXES) if name.lower().endswith(s)), None)
-
-
-def data_file_name(header: bytes) -> str | None:
-    """The file beside a MetaImage header that holds its voxels, unless the header does."""
-    found = re.search(rb"^\s*ElementDataFile\s*[=:][ \t]*(.*?)\s*$", header, re.MULTILINE)
-    if not found:
-        raise RefusalError("it is no MetaImage header, as it names no ElementDataFile")
-    name = found[1].decode(errors="replace").removeprefix("./")
-    if name.upper() == "LOCAL":
-        return None
-    if name in ("", "..") or name.startswith("LIST") or re.search(r"[/\\%]", name):
-        raise RefusalError("its ElementDataFile must be one file in the header's own folder")
-    return name
+    return next((suffix for suffix in SUFFIXES if name.lower().endswith(suffix)), None)
 
 
 def read_file(path: Path) -> sitk.Image:
     """On its own grid and with its own values, whatever they measure."""
-    reader = READERS.get(scan_suffix(path.name) or "")
-    if reader is None:
-        raise RefusalError(f"{path.name} is in a format that is not read; convert it to NIfTI")
-    return read_with_itk(path, reader)
+    return read_volume(path).image
 
 
-def read_with_itk(path: Path, image_io: str) -> sitk.Image:
-    """A 3D image of float32."""
+def read_volume(path: Path) -> Volume:
+    suffix = scan_suffix(path.name)
+    if suffix in NIFTI_SUFFIXES:
+        return read_nifti(path)
+    if suffix in TEXT_HEADER_SUFFIXES:
+        return Volume(_read_with_itk(path, suffix))
+    raise RefusalError(f"{path.name} is in a format that is not read; convert it to one NIfTI file")
+
+
+def _read_with_itk(path: Path, suffix: str) -> sitk.Image:
+    header = _checked_header(path, suffix)
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(image_io)
+    reader.SetImageIO("MetaImageIO" if suffix in META_SUFFIXES else "NrrdImageIO")
     reader.SetFileName(str(path))
+    data = path.with_name(header.data_file or path.name)
+    if not data.is_file():
+        raise RefusalError(MISSING_DATA_FILE.format(data.name))
     try:
         reader.ReadImageInformation()
         size = reader.GetSize()
         if len(size) < 3 or math.prod(size[3:]) * reader.GetNumberOfComponents() > 1:
             raise RefusalError(f"{path.name} is not one 3D volume of single values")
         refuse_if_too_large(size)
-        if image_io == "NiftiImageIO":
-            _refuse_if_truncated(path, reader)
+        if not header.has_spacing_mm:
+            raise RefusalError(f"{path.name} gives no spacing in millimetres; export it again")
+        voxel_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        _refuse_if_short(data, header, math.prod(size) * voxel_bytes)
         reader.SetOutputPixelType(sitk.sitkFloat32)
         image: sitk.Image = reader.Execute()[(slice(None),) * 3 + (0,) * (len(size) - 3)]
     except RuntimeError as error:
         if "allocate" in str(error) or "bad_alloc" in str(error):
             raise MemoryError(f"reading {path.name}") from None  # no fault of the file
         cause = re.sub(r"^.*\(0x[0-9a-f]+\): ", "", str(error).strip().splitlines()[-1])
-        cause = cause.replace(str(path), path.name)
-        raise RefusalError(
-            f"{path.name} is damaged or cut short ({cause}); copy it again"
-        ) from None
+        raise damaged(path.name, cause.replace(f"{path.parent}/", "")) from None
+    place(image, np.array(image.GetOrigin()), axes_of(image) * image.GetSpacing())
     return image
 
 
-def clamp_to_hu(image: sitk.Image) -> sitk.Image:
-    """Raises padding values such as -3024 to air."""
-    clamped: sitk.Image = sitk.Clamp(image, sitk.sitkFloat32, AIR_HU, DENSEST_HU)
-    return clamped
+def _checked_header(path: Path, suffix: str) -> TextHeader:
+    """ITK would open whatever file a header names."""
+    with path.open("rb") as file:
+        header = read_text_header(suffix, file.read(HEADER_BYTES))
+        if suffix in META_SUFFIXES:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                if content.find(META_DATA_FIELD) != content.rfind(META_DATA_FIELD):
+                    raise RefusalError("its header names a data file twice; keep one")
+    return header
 
 
-def refuse_if_too_large(size: Sequence[float]) -> None:
-    if math.prod(size) > MOST_VOXELS:
-        raise RefusalError(f"it has {math.prod(size):,.0f} voxels; the limit is {MOST_VOXELS:,}")
-
-
-def _refuse_if_truncated(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK would fill the missing end of a NIfTI file with zeros, which is water."""
-    voxel_bytes = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
-    needed = int(float(reader.GetMetaData("vox_offset"))) + voxel_bytes
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            whole = file.seek(0, 2) >= needed
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        whole = False
-    if not whole:
-        raise RefusalError(f"{path.name} is damaged or cut short; copy it again")
+def _refuse_if_short(data: Path, header: TextHeader, needed: int) -> None:
+    """Before ITK takes the memory. It also makes up the end of a compressed MetaImage."""
+    if needed > data.stat().st_size * (BEST_DEFLATE_RATIO if header.is_compressed else 1):
+        raise damaged(data.name)
+    if header.is_compressed and header.length:
+        stream, length = zlib.decompressobj(zlib.MAX_WBITS | 32), 0  # zlib or gzip
+        with data.open("rb") as file:
+            file.seek(0 if header.data_file else header.length)
+            try:
+                while length <= needed and not stream.eof and (chunk := file.read(CHUNK_BYTES)):
+                    length += len(stream.decompress(chunk))
+            except zlib.error:
+                raise damaged(data.name) from None
+        if length != needed or not stream.eof:
+            raise damaged(data.name)

@@ -1,4 +1,4 @@
-"""The one way in for CT, shared by preprocessing and prediction."""
+"""The one way in for CT, shared by preprocessing, prediction, `inspect` and `convert`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,28 +8,62 @@ import SimpleITK as sitk
 
 from hilum.errors import RefusalError
 from hilum.imaging.dicom import read_series
-from hilum.imaging.files import clamp_to_hu, read_file, scan_suffix
+from hilum.imaging.files import read_volume, scan_suffix
+from hilum.imaging.hounsfield import clamp_to_hu
+from hilum.imaging.resampling import unshear, world_bounds
+from hilum.imaging.volume import Volume, axes_of, is_orthogonal
 
 PLAUSIBLE_EXTENT_MM = (5, 2500)
+FINEST_SPACING_MM = 0.01
+LARGEST_BOX_M3 = 2
 
 
 def read_ct(paths: Sequence[Path]) -> tuple[sitk.Image, list[str]]:
     """A scan in Hounsfield units and LPS order, and notes. The first path tells the format."""
-    image, notes = (
-        (clamp_to_hu(read_file(paths[0])), []) if scan_suffix(paths[0].name) else read_series(paths)
-    )
+    volume = read_orthogonal(paths)
+    refuse_other_units(volume)
+    return volume.image, volume.notes
 
-    extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
-    if not (
-        extent_mm.min() >= PLAUSIBLE_EXTENT_MM[0] and extent_mm.max() <= PLAUSIBLE_EXTENT_MM[1]
+
+def read_orthogonal(paths: Sequence[Path]) -> Volume:
+    """As `read_ct`, but values whose header names another unit are passed on as they are."""
+    volume = _read_ct_file(paths[0]) if scan_suffix(paths[0].name) else read_series(paths)
+    _refuse_implausible_size(volume.image)
+    if not is_orthogonal(axes_of(volume.image)):
+        volume.image = unshear(volume.image)
+        volume.notes.append("Its axes are sheared, as by gantry tilt, and it was resampled.")
+    volume.image = sitk.DICOMOrient(volume.image, "LPS")
+    return volume
+
+
+def refuse_other_units(volume: Volume) -> None:
+    if volume.other_unit:
+        raise RefusalError(
+            f"its header says that its values are {volume.other_unit}, not Hounsfield units; "
+            "export the CT images that it was computed from"
+        )
+
+
+def _read_ct_file(path: Path) -> Volume:
+    volume = read_volume(path)
+    if not volume.other_unit:
+        voxels = sitk.GetArrayFromImage(volume.image)
+        volume.notes += clamp_to_hu(voxels)
+        image = sitk.GetImageFromArray(voxels, isVector=False)
+        image.CopyInformation(volume.image)
+        volume.image = image
+    return volume
+
+
+def _refuse_implausible_size(image: sitk.Image) -> None:
+    if min(image.GetSize()) == 1:
+        raise RefusalError("it has only one slice; export the whole scan")
+    low_mm, high_mm = world_bounds(image)
+    if (
+        not PLAUSIBLE_EXTENT_MM[0] <= (high_mm - low_mm).max() <= PLAUSIBLE_EXTENT_MM[1]
+        or np.prod((high_mm - low_mm) / 1000) > LARGEST_BOX_M3
+        or min(image.GetSpacing()) < FINEST_SPACING_MM
     ):
+        extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
         sides = " × ".join(f"{side:.4g}" for side in extent_mm)
         raise RefusalError(f"it measures {sides} mm, which no chest does; check its spacing")
-    hu = sitk.GetArrayViewFromImage(image)
-    lowest, highest = hu.min(), hu.max()
-    if not (lowest < -700 and highest > -200):
-        raise RefusalError(
-            f"its values run from {lowest:.4g} to {highest:.4g}, so they are not Hounsfield units "
-            "with air near -1000; export it without windowing or normalising"
-        )
-    return sitk.DICOMOrient(image, "LPS"), notes

@@ -9,6 +9,8 @@ from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import IndexSummary, PreprocessSummary, ReviewSummary
 from hilum.spec.run import TrainingRun
 
+MOST_STEPS = 3000
+
 # The summary of the finished step with this key, or None.
 Summaries = Callable[[str], dict[str, Any] | None]
 
@@ -46,6 +48,12 @@ def make_plan(run: TrainingRun, run_id: str, summaries: Summaries) -> Plan:
     outline = IndexSummary.model_validate(indexed)
     if outline.refusal:
         return Plan([index], {index.key}, outline.refusal)
+    if len(outline.steps) > MOST_STEPS:
+        refusal = (
+            f"The plan has {len(outline.steps):,} steps; the limit is {MOST_STEPS:,}. "
+            "Use fewer folds, models or learning rates."
+        )
+        return Plan([index], {index.key}, refusal)
 
     spec = run.spec
     steps = [index, *(step.sized(spec.resources, outline.scans) for step in outline.steps)]

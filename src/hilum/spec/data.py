@@ -6,12 +6,14 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from hilum.spec.base import Block
 
+MOST_FOLDS = 100
+
 
 class Data(Block):
     source: str = Field(min_length=1)
     """A folder or `s3://bucket/prefix` that holds the scans and their tables."""
     annotations: str | None = None
-    """Path of the nodule table within the source. Unset finds `annotations.csv`."""
+    """Path of the nodule table within the source. Unset finds `annotations.csv`, `.tsv` or `.xlsx`."""
     excluded: str | None = None
     """Path of the table of excluded findings. Unset finds `annotations_excluded.csv`, if any."""
     scan_list: str | None = None
@@ -31,7 +33,7 @@ class Data(Block):
 class Split(Block):
     """With no test set named, each `subsetN` folder is a fold; without those, `testShare` holds."""
 
-    folds: int | None = Field(default=None, ge=2, le=100)
+    folds: int | None = Field(default=None, ge=2, le=MOST_FOLDS)
     """Cross-validate over this many folds, dealing out whole subsets if there are any."""
     test_subsets: list[NonNegativeInt] = []
     """Hold out these subsets as the one test set."""

@@ -8,11 +8,16 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
 
 from hilum.errors import RefusalError
 from hilum.spec.run import TrainingRun
 
 LARGEST_SPEC_BYTES = 1_000_000
+MOST_VALUES = 50_000
+CHARACTERS_PER_VALUE = 100  # a longer text counts as several
+DEEPEST_NESTING = 32
+PROBLEMS_IN_A_MESSAGE = 10
 
 
 def load_run(path: Path, changes: Sequence[str] = (), source: str | None = None) -> TrainingRun:
@@ -44,12 +49,38 @@ def load_run(path: Path, changes: Sequence[str] = (), source: str | None = None)
 def _parse(text: str | bytes, origin: str) -> list[Any]:
     """YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
     try:
+        _refuse_if_too_large(text, origin)
         return [part for part in YAML(typ="safe", pure=True).load_all(text) if part is not None]
-    except (YAMLError, ValueError) as error:
+    except (YAMLError, ValueError, TypeError, KeyError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         problem = " ".join(str(getattr(error, "problem", None) or error).split())
         raise RefusalError(f"{origin}{place} is not valid YAML: {problem}.") from None
+
+
+def _refuse_if_too_large(text: str | bytes, origin: str) -> None:
+    """Counts values as if each alias were written out, since a few lines can stand for billions."""
+    values = 0
+    sizes: dict[str | None, int] = {}  # by anchor
+    open_blocks: list[tuple[str | None, int]] = []  # each one's anchor, and the count before it
+    for event in YAML(typ="safe", pure=True).parse(text):
+        if isinstance(event, AliasEvent):
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // CHARACTERS_PER_VALUE
+            values += sizes[event.anchor]
+        elif isinstance(event, CollectionStartEvent):
+            sizes[event.anchor] = MOST_VALUES  # a block that holds itself has no end
+            open_blocks.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, CollectionEndEvent):
+            anchor, before = open_blocks.pop()
+            sizes[anchor] = values - before
+        if values > MOST_VALUES or len(open_blocks) > DEEPEST_NESTING:
+            raise RefusalError(
+                f"{origin}, line {event.start_mark.line + 1}: with aliases written out, it is over "
+                f"the limit of {MOST_VALUES:,} values or {DEEPEST_NESTING} levels. Shorten it."
+            )
 
 
 def _changed(document: Any, key: str, value: Any) -> Any:
@@ -70,7 +101,7 @@ def _changed(document: Any, key: str, value: Any) -> Any:
 
 
 def explain(error: ValidationError) -> str:
-    return "; ".join(map(_explain, error.errors())) + "."
+    return "; ".join(map(_explain, error.errors()[:PROBLEMS_IN_A_MESSAGE])) + "."
 
 
 def _explain(problem: ErrorDetails) -> str:

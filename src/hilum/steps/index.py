@@ -59,8 +59,9 @@ class Index:
 
     def outline(self, starts: Mapping[tuple[str, str], str]) -> tuple[str, list[FoldOutline]]:
         """Digests of all data and of each fold. `starts`: of first weights, by model and fold."""
+        places = {"files", "stamps", "subset", "part", "private_words"}
         digests = {
-            scan: digest(case.model_dump(exclude={"files", "stamps", "subset", "part"}))
+            scan: digest(case.model_dump(exclude=places))
             for scan, case in self.manifest.cases.items()
         }
 

@@ -1,0 +1,49 @@
+"""Whether a scan's values are Hounsfield units, told by where its air and soft tissue lie."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hilum.errors import RefusalError
+from hilum.imaging.prepared import AIR_HU, DENSEST_HU
+
+SAMPLED_VOXELS = 200_000
+AIR_OR_LUNG_HU = (-1200, -700)
+SOFT_TISSUE_HU = (-200, 200)
+INTERCEPT = 1024
+
+
+def clamp_to_hu(voxels: NDArray[np.float32]) -> list[str]:
+    """Raises padding such as -3024 or NaN to air, in place. Refuses what is not HU."""
+    np.nan_to_num(voxels, copy=False, nan=AIR_HU - INTERCEPT)
+    lowest, highest = voxels.min(), voxels.max()
+    if fault := _fault(voxels, lowest, highest):
+        raise RefusalError(
+            f"its values, from {lowest:.5g} to {highest:.5g}, are not Hounsfield units: {fault}"
+        )
+    np.clip(voxels, AIR_HU, DENSEST_HU, out=voxels)
+    if highest < SOFT_TISSUE_HU[0]:
+        return [f"It shows no tissue: its densest voxel has {highest:.0f} HU."]
+    return []
+
+
+def _fault(voxels: NDArray[np.float32], lowest: float, highest: float) -> str | None:
+    sample = voxels.reshape(-1)
+    if len(sample) > SAMPLED_VOXELS:
+        sample = np.random.default_rng(0).choice(sample, SAMPLED_VOXELS)
+
+    def share(span: tuple[int, int], shift: int = 0) -> float:
+        return float(((sample >= span[0] + shift) & (sample <= span[1] + shift)).mean())
+
+    if lowest == highest:
+        return "it is blank; export it again"
+    air, tissue = share(AIR_OR_LUNG_HU), share(SOFT_TISSUE_HU)
+    # Padding can pass for air, and air for soft tissue, but no body is mostly bone.
+    if share(SOFT_TISSUE_HU, INTERCEPT) > max(0.1, 2 * air):
+        return "soft tissue lies near 1000; export it with its rescale intercept applied"
+    if air == 0:
+        return "none is air, near -1000; export it without windowing or normalising"
+    # Padding is one value, whereas air and lung have many.
+    deep = sample[sample < AIR_OR_LUNG_HU[0] - 200]
+    if len(deep) and (deep > np.quantile(deep, 0.25) + 30).sum() / len(sample) > max(0.03, tissue):
+        return "air lies near -2000; export it with its rescale intercept applied only once"
+    return None

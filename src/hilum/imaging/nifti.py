@@ -1,0 +1,107 @@
+"""NIfTI. ITK is not used for it: it takes a missing end and NaN for water, and drops a shear."""
+
+import gzip
+import math
+import zlib
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+import SimpleITK as sitk
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from hilum.errors import RefusalError
+from hilum.imaging.geometry import Floats
+from hilum.imaging.limits import BEST_DEFLATE_RATIO, damaged, refuse_if_too_large
+from hilum.imaging.volume import Volume, axes_of, place
+
+RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+MM_PER_UNIT = {1: 1000, 3: 0.001}  # by NIfTI's codes for metres and microns
+SCANNER_SPACE = 1
+UNIT_PREFIX = "not HU but "
+FAULTS = (HeaderDataError, WrapStructError, OSError, EOFError, zlib.error, ValueError, KeyError)
+
+
+def read_nifti(path: Path) -> Volume:
+    with path.open("rb") as stored:
+        is_packed = stored.peek(2)[:2] == b"\x1f\x8b"  # whatever its name says
+        file = gzip.GzipFile(fileobj=stored) if is_packed else stored
+        try:
+            header = _header(file.read(nibabel.Nifti2Header.sizeof_hdr))
+            size, kind = header.get_data_shape(), header.get_data_dtype()
+            if len(size) < 3 or min(size) < 1 or math.prod(size[3:]) > 1 or kind.kind not in "iuf":
+                raise RefusalError(f"{path.name} is not one 3D volume of single values")
+            refuse_if_too_large(size)
+            offset = header.get_data_offset() or header.single_vox_offset
+            length = math.prod(size) * kind.itemsize
+            if offset + length > path.stat().st_size * (BEST_DEFLATE_RATIO if is_packed else 1):
+                raise damaged(path.name)
+            file.seek(offset)
+            voxels = np.frombuffer(file.read(length), kind).reshape(size[2::-1]).astype(np.float32)
+            file.read(1)  # gzip compares its checksum on reaching the end
+            slope, intercept = header.get_slope_inter()
+            affine, notes = _affine(header)
+        except (*FAULTS, OverflowError):
+            raise damaged(path.name) from None
+    if slope is not None:
+        voxels *= slope
+        voxels += intercept
+    image = sitk.GetImageFromArray(voxels, isVector=False)
+    affine = RAS_TO_LPS @ affine * MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1)
+    place(image, affine[:3, 3], affine[:3, :3])
+    _, _, unit = header["descrip"].item().decode(errors="replace").partition(UNIT_PREFIX)
+    return Volume(image, notes, unit or None)
+
+
+def write_nifti(volume: Volume, path: Path) -> None:
+    """Of an orthogonal grid. As 16-bit integers, if that loses nothing."""
+    image, affine = volume.image, np.eye(4)
+    affine[:3] = np.column_stack([axes_of(image) * image.GetSpacing(), image.GetOrigin()])
+    voxels = sitk.GetArrayViewFromImage(image).T
+    whole = voxels.astype(np.int16)
+    file: Any = nibabel.Nifti1Image(whole if np.array_equal(whole, voxels) else voxels, None)
+    file.set_sform(RAS_TO_LPS @ affine, SCANNER_SPACE)
+    file.set_qform(RAS_TO_LPS @ affine, SCANNER_SPACE)
+    file.header.set_xyzt_units("mm")
+    if volume.other_unit:
+        file.header["descrip"] = (UNIT_PREFIX + volume.other_unit).encode()
+    file.to_filename(path)
+
+
+def _header(start: bytes) -> Any:
+    kinds: dict[Any, int] = {nibabel.Nifti1Header: 344, nibabel.Nifti2Header: 4}
+    for kind, magic_at in kinds.items():
+        if start.startswith(kind.single_magic, magic_at):
+            return kind(start[: kind.sizeof_hdr], check=False)
+    raise HeaderDataError
+
+
+def _affine(header: Any) -> tuple[Floats, list[str]]:
+    """From voxels to RAS. A header has room for two, the sform and the qform."""
+    if header["pixdim"][0] != -1:  # the qform's handedness, which is often left at 0
+        header["pixdim"][0] = 1
+    if header["sform_code"] > 0:
+        sform = header.get_sform()
+        # Here ITK would follow the qform, and most other tools the sform.
+        is_contested = header["qform_code"] > 0 and header["sform_code"] != SCANNER_SPACE
+        if is_contested and _disagree(sform, header.get_qform(), header.get_data_shape()[:3]):
+            raise RefusalError(
+                "its sform and qform put it in different places; set the code of the wrong one to 0"
+            )
+        return sform, []
+    if header["qform_code"] > 0:
+        return header.get_qform(), []
+    note = "Its header gives no position or orientation, so its axes are taken as LPS from 0."
+    return RAS_TO_LPS @ np.diag([*header["pixdim"][1:4], 1]), [note]
+
+
+def _disagree(sform: Floats, qform: Floats, size: tuple[int, ...]) -> bool:
+    """By more than a voxel, and by more than the qform's lack of a shear explains."""
+    corners = np.array([(*corner, 1) for corner in product(*((0, side) for side in size))]).T
+    spacing_mm = np.linalg.norm(sform[:3, :3], axis=0)
+    shear_mm2 = np.abs(np.triu(sform[:3, :3].T @ sform[:3, :3], 1)).max()
+    allowed_mm = spacing_mm.max() + shear_mm2 / max(spacing_mm.min(), 1e-6) * sum(size)
+    return bool(np.abs((sform - qform) @ corners).max() > allowed_mm)

@@ -1,0 +1,50 @@
+"""What every reader returns, and the care of its axes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import SimpleITK as sitk
+
+from hilum.errors import RefusalError
+from hilum.imaging.geometry import Floats
+
+SMALLEST_DETERMINANT = 0.5  # of unit axes: a shear of 60°, twice what a gantry can tilt
+
+
+@dataclass
+class Volume:
+    image: sitk.Image  # 3D, of float32
+    notes: list[str] = field(default_factory=list)
+    other_unit: str | None = None  # where the header says that the values are not HU
+
+
+def axes_of(image: sitk.Image) -> Floats:
+    """A unit vector in each column."""
+    return np.reshape(image.GetDirection(), (3, 3))
+
+
+def is_orthogonal(axes: Floats) -> bool:
+    return np.allclose(axes.T @ axes, np.eye(3), atol=1e-6)
+
+
+def nearest_orthogonal(axes: Floats) -> Floats:
+    left, _, right = np.linalg.svd(axes)
+    return np.asarray(left @ right)
+
+
+def place(image: sitk.Image, origin_mm: Floats, steps_mm: Floats) -> None:
+    """`steps_mm` has a column for each axis. Rounding errors in it are mended; a shear is kept."""
+    spacing_mm = np.linalg.norm(steps_mm, axis=0)
+    if not (
+        np.isfinite([origin_mm, *steps_mm]).all()
+        and abs(np.linalg.det(steps_mm)) > SMALLEST_DETERMINANT * spacing_mm.prod()
+    ):
+        raise RefusalError("its header gives no usable spacing and axes; export it again")
+    axes = steps_mm / spacing_mm
+    mended = nearest_orthogonal(axes)
+    moved_mm = np.abs(mended - axes) @ (spacing_mm * image.GetSize())
+    if not is_orthogonal(axes) and moved_mm.max() < spacing_mm.min() / 2:
+        axes = mended
+    image.SetOrigin(origin_mm.tolist())
+    image.SetSpacing(spacing_mm.tolist())
+    image.SetDirection(axes.ravel().tolist())

@@ -1,0 +1,43 @@
+"""Checking the nodule table against the prepared scans."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hilum.datasets.coordinates import misread, outside_scan
+from hilum.datasets.manifest import ScanRecord
+from hilum.imaging.geometry import Spheres
+from hilum.imaging.prepared import REGION_FILES, PreparedScan, Region
+from hilum.steps.context import Context
+
+MOST_SCANS_LOOKED_AT = 30
+
+
+def check_against_labels(context: Context, records: dict[str, ScanRecord]) -> None:
+    """The voxels are cached whatever the labels, so this is done anew for each set of them."""
+    annotated = [
+        (case.findings.nodules, records[scan])
+        for scan, case in context.manifest.cases.items()
+        if case.nodules and not records[scan].refusal
+    ]
+    if not annotated:
+        return
+    sample = annotated[:: math.ceil(len(annotated) / MOST_SCANS_LOOKED_AT)]
+    table_refusal = misread(_with_voxels(context, sample))
+    for nodules, record in annotated:
+        record.refusal = table_refusal or outside_scan(nodules, record)
+        if not record.refusal:
+            files = context.results[record.key].files
+            region = Region.open(files.fetch(context.store, context.scratch, *REGION_FILES))
+            if unsearched := int((~region.contains(nodules.centres_mm)).sum()):
+                record.notes.append(f"{unsearched} of its nodules lie outside the search region.")
+
+
+def _with_voxels(
+    context: Context, scans: list[tuple[Spheres, ScanRecord]]
+) -> Iterator[tuple[Spheres, ScanRecord, PreparedScan]]:
+    for nodules, record in scans:
+        with TemporaryDirectory(dir=context.scratch) as copy:
+            folder = context.results[record.key].files.fetch(context.store, Path(copy))
+            yield nodules, record, PreparedScan.open(folder)

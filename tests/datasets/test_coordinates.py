@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from hilum.datasets.coordinates import misread, outside_scan
+from hilum.datasets.manifest import ScanRecord
+from hilum.datasets.phantoms import phantom
+from hilum.imaging.geometry import Spheres
+from hilum.imaging.preprocessing import prepare
+from hilum.imaging.resampling import world_bounds
+from hilum.spec.detection import Preprocessing
+
+
+@pytest.fixture(scope="module")
+def chest():
+    return phantom(np.random.default_rng(1))
+
+
+def placed(chest, origin_mm):
+    """The nodules, record and voxels of the chest when it is moved."""
+    image, nodules = chest[0][:, :, :], chest[1]
+    moved = Spheres(nodules.centres_mm - image.GetOrigin() + origin_mm, nodules.diameters_mm)
+    image.SetOrigin(origin_mm)
+    bounds_mm = [corner.tolist() for corner in world_bounds(image)]
+    record = ScanRecord(spacing_mm=image.GetSpacing(), bounds_mm=bounds_mm)
+    return moved, record, prepare(image, Preprocessing(spacing_mm=[2, 2, 2]))[0]
+
+
+@pytest.mark.parametrize(
+    ("origin_mm", "factors", "name"),
+    [
+        ([-89, -66, -300], [-1, -1, 1], "RAS coordinates"),
+        ([0, 0, 0], [1 / 1.4, 1 / 1.4, 1 / 2], "voxel indices"),
+    ],
+)
+def test_other_coordinates_are_told_even_inside_the_scan(chest, origin_mm, factors, name):
+    nodules, record, scan = placed(chest, origin_mm)
+    wrong = Spheres(nodules.centres_mm * factors, nodules.diameters_mm)
+    assert outside_scan(wrong, record) is None
+    assert name in misread([(wrong, record, scan)])
+    assert misread([(nodules, record, scan)]) is None
+    assert misread([(nodules, record, scan), (wrong, record, scan)]) is None
+
+
+def test_a_nodule_outside_its_scan_is_refused_with_the_likely_cause():
+    record = ScanRecord(spacing_mm=[1, 1, 1], bounds_mm=[[-10, -300, -400], [300, 10, -100]])
+
+    def refusal(*centre):
+        return outside_scan(Spheres.from_rows([[*centre, 5]]), record)
+
+    assert refusal(100, -100, -200) is None
+    assert "would fit as RAS coordinates;" in refusal(-100, 100, -200)
+    assert "would fit as voxel indices;" in refusal(100, 100, 200)
+    assert "lies outside it;" in refusal(100, -100, -900)
