@@ -76,7 +76,8 @@ def test_a_part_of_luna16_is_used_when_the_spec_says_so(own_phantoms):
 
     with (own_phantoms / "annotations.csv").open("a") as table:
         table.write("phantom-1-0.mhd,1,2,3,4\n")
-    assert list(refusals(index(own_phantoms, subsets=[0, 1]))) == ["phantom-1-0.mhd"]
+    with pytest.raises(RefusalError, match=r"line 22: no scan has the id phantom-1-0\.mhd"):
+        index(own_phantoms, subsets=[0, 1])
 
 
 def test_excluded_findings_of_no_known_scan_are_refused(own_phantoms):

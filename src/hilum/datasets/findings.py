@@ -14,6 +14,7 @@ PATIENT_COLUMNS = ["patient", "patient_id", "subject", "subject_id"]
 UNMEASURED_DIAMETER_MM = 10.0
 MOST_FINDINGS_PER_SCAN = 10_000
 ROUNDED_ID = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
+FOOTER = re.compile(r"((grand )?total|sum|mean|average)?\W*", re.IGNORECASE)
 FILE_ENDING = re.compile(r"\.(nii\.gz|nii|mhd|mha|raw|nrrd|nhdr)$")
 
 
@@ -58,7 +59,7 @@ def write_marks(marks: Mapping[str, Marks]) -> str:
 def read_scan_list(name: str, data: bytes) -> dict[str, str]:
     """Each listed scan's patient, or an empty string where the list names none."""
     table = read_table(name, data, ["seriesuid"], bare=True)
-    scans = table.ids("seriesuid")
+    scans = _scan_ids(table)
     if not scans:
         raise RefusalError(f"{name} lists no scan.")
     if not table.has_header:
@@ -79,7 +80,7 @@ def read_scan_list(name: str, data: bytes) -> dict[str, str]:
 
 def refuse_misspelt_ids(name: str, data: bytes, ids: Set[str], scans: Collection[str]) -> None:
     """Such rows would pass for those of absent scans, and their own scans for ones without rows."""
-    by_gist = {_gist(scan): scan for scan in scans if scan not in ids}
+    by_gist = {_gist(scan): scan for scan in scans}
     if misspelt := {i for i in ids if i not in scans and _gist(i) in by_gist}:
         table = read_table(name, data, ["seriesuid"], bare=True)
         row, wrong = next((n, i) for n, i in enumerate(table.ids("seriesuid")) if i in misspelt)
@@ -90,8 +91,19 @@ def refuse_misspelt_ids(name: str, data: bytes, ids: Set[str], scans: Collection
         )
 
 
+def _scan_ids(table: Table) -> list[str]:
+    scans = table.ids("seriesuid")
+    for scan in dict.fromkeys(scans):
+        if ROUNDED_ID.fullmatch(scan):
+            cause = f"a spreadsheet has rounded the id to {scan}. Type it again, as text"
+            raise table.refusal(scans.index(scan), cause)
+        if FOOTER.fullmatch(scan):
+            raise table.refusal(scans.index(scan), f"'{scan}' is no scan's id. Delete the row")
+    return scans
+
+
 def _gist(scan: str) -> str:
-    return FILE_ENDING.sub("", scan.lower()).removesuffix(".0").lstrip("0")
+    return re.sub(r"^(\d+)\.0$", r"\1", FILE_ENDING.sub("", scan.lower())).lstrip("0")
 
 
 def _findings_by_scan(table: Table, diameters_mm: list[float]) -> dict[str, Floats]:
@@ -107,10 +119,6 @@ def _findings_by_scan(table: Table, diameters_mm: list[float]) -> dict[str, Floa
 def _by_scan(table: Table, *further_columns: list[float]) -> dict[str, Floats]:
     values = np.column_stack([*map(table.numbers, POINT_COLUMNS[1:]), *further_columns])
     rows: dict[str, list[int]] = {}
-    for row, scan in enumerate(table.ids("seriesuid")):
+    for row, scan in enumerate(_scan_ids(table)):
         rows.setdefault(scan, []).append(row)
-    for scan, (row, *_) in rows.items():
-        if ROUNDED_ID.fullmatch(scan):
-            cure = "Type the ids again, in a column of text"
-            raise table.refusal(row, f"a spreadsheet has rounded the id to {scan}. {cure}")
     return {scan: values[chosen] for scan, chosen in rows.items()}

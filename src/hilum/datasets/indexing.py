@@ -57,9 +57,8 @@ def index_source(
     _refuse_strays(list(cases.values()), listed)
     missing = {*listed, *nodules} - cases.keys()
     if spec.subsets:
-        # They are taken to be of other subsets, unless the list lacks them or a file has the name.
-        present = {scan.lower() for scan in cases}
-        missing = {s for s in missing if (listed and s not in listed) or _bare_id(s) in present}
+        # They are taken to be of other subsets, unless the list lacks them.
+        missing = {scan for scan in missing if listed and scan not in listed}
         cases = _only_subsets(cases, spec.subsets)
         counts = Counter(case.subset for case in cases.values())
         used = ", ".join(f"subset{subset} ({counts[subset]} scans)" for subset in spec.subsets)
@@ -142,10 +141,6 @@ def _refuse_strays(cases: list[Case], listed: dict[str, str]) -> None:
             case.refusal = "the list of scans leaves it out, so it may not be annotated; list it"
         elif has_subsets and case.subset is None:
             case.refusal = "it is in no subsetN folder, as the others are; move it into one"
-
-
-def _bare_id(scan: str) -> str:
-    return scan.lower().removesuffix(scan_suffix(scan) or "")
 
 
 def _only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]:
