@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain, islice
 
 from hilum.datasets.workbooks import Row, read_sheets
@@ -21,12 +20,15 @@ MOST_ROWS = 2_000_000
 MOST_CELLS = 20_000_000
 ZIP_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
+# Tuples, which the garbage collector stops walking through.
+StoredRow = tuple[int, tuple[str, ...]]
+
 
 @dataclass(frozen=True)
 class Table:
     name: str
     columns: dict[str, int]
-    rows: list[Row]
+    rows: list[StoredRow]
     has_header: bool
 
     def texts(self, column: str) -> list[str]:
@@ -130,7 +132,7 @@ def _columns(name: str, header: list[str], wanted: list[str]) -> dict[str, int]:
     return {column: index for index, column in enumerate(header)}
 
 
-def _rows(name: str, header: list[str], lines: Iterable[Row]) -> list[Row]:
+def _rows(name: str, header: list[str], lines: Iterable[Row]) -> list[StoredRow]:
     rows = []
     for line, cells in lines:
         if "".join(cells[len(header) :]).strip():
@@ -138,11 +140,15 @@ def _rows(name: str, header: list[str], lines: Iterable[Row]) -> list[Row]:
                 f"{name}, line {line}: {len(cells)} values for the columns {', '.join(header)}. "
                 "Name every column in a header line, and put values with commas in quotes."
             )
-        is_repeated_header = _plain(cells[0]) == header[0] and [*map(_plain, cells)] == header
-        if not is_repeated_header:  # as in files that were joined
-            rows.append((line, cells + [""] * (len(header) - len(cells))))
+        if cells[0][:1].isdigit() or not _repeats(header, cells):
+            rows.append((line, (*cells, *[""] * (len(header) - len(cells)))))
             _refuse_if_too_large(name, len(rows), len(rows) * len(header))
     return rows
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """As in files that were joined."""
+    return _plain(cells[0]) == header[0] and [*map(_plain, cells)] == header
 
 
 def _text_lines(data: bytes) -> Iterator[str]:
@@ -170,7 +176,6 @@ def _number(text: str) -> float:
         return math.nan
 
 
-@lru_cache
 def _plain(column: str) -> str:
     return re.sub(r"[\W_]", "", column).lower()
 

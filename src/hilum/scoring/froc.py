@@ -33,8 +33,13 @@ class Froc:
         found_scores = self.nodule_scores[self.nodule_scores > MISSED]
         # The curve starts at an infinite threshold, which no mark reaches.
         self._thresholds = np.unique(np.r_[np.inf, found_scores, false_scores])[::-1]
-        self._nodule_ranks = np.searchsorted(-self._thresholds, -self.nodule_scores)
+        nodule_ranks = np.searchsorted(-self._thresholds, -self.nodule_scores)
         self._false_ranks = np.searchsorted(-self._thresholds, -false_scores)
+        # It is flat but for the step up to each nodule, so only the ends of those are computed.
+        ends = np.r_[0, nodule_ranks - 1, nodule_ranks, len(self._thresholds) - 1]
+        self._corners = np.unique(ends[ends < len(self._thresholds)])
+        self._nodule_corners = np.searchsorted(self._corners, nodule_ranks)
+        self._false_corners = np.searchsorted(self._corners, self._false_ranks)
 
     def sensitivity(self, rates: Floats, scan_weights: Floats | None = None) -> Floats:
         """Sensitivity at `rates` false positives a scan: linear between points, then flat."""
@@ -52,8 +57,8 @@ class Froc:
 
     def threshold(self, rate: float) -> float | None:
         """The lowest score to keep for at most `rate` false positives a scan, if there is one."""
-        rates, _ = self._curve(np.ones(self._scan_count), np.ones(len(self.nodule_scores)))
-        last = np.searchsorted(rates, rate, side="right") - 1
+        false = np.bincount(self._false_ranks, minlength=len(self._thresholds))
+        last = np.searchsorted(false.cumsum() / self._scan_count, rate, side="right") - 1
         return float(self._thresholds[last]) if last else None
 
     def resampled(self, rates: Floats, resamples: int) -> Floats:
@@ -68,9 +73,9 @@ class Froc:
         return np.array(draws)
 
     def _curve(self, scan_weights: Floats, nodule_weights: Floats) -> tuple[Floats, Floats]:
-        points = len(self._thresholds)
-        false = np.bincount(self._false_ranks, scan_weights[self._false_scans], points)
-        found = np.bincount(self._nodule_ranks, nodule_weights, points)[:points]
+        points = len(self._corners)
+        false = np.bincount(self._false_corners, scan_weights[self._false_scans], points)
+        found = np.bincount(self._nodule_corners, nodule_weights, points)[:points]
         return false.cumsum() / scan_weights.sum(), found.cumsum() / max(nodule_weights.sum(), 1)
 
 
