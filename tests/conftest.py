@@ -1,13 +1,11 @@
 import os
 import shutil
-import uuid
 from pathlib import Path
 
-import boto3
 import pytest
 
 from hilum.datasets.phantoms import write_phantoms
-from tests.support.minio import minio_server
+from tests.support.minio import Minio
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Suites run side by side, and OpenMP threads that share a core spin while they wait for each other.
@@ -57,18 +55,11 @@ def own_phantoms(phantoms, tmp_path):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    with minio_server(program("minio"), tmp_path_factory.mktemp("minio")) as variables:
-        yield variables
+    with Minio(program("minio"), tmp_path_factory.mktemp("minio")) as server:
+        yield server
 
 
 @pytest.fixture
 def bucket(minio, monkeypatch):
     """The URI of an empty bucket, with the environment set to reach it."""
-    for name, value in minio.items():
-        monkeypatch.setenv(name, value)
-    client = boto3.Session().client(
-        "s3", endpoint_url=minio["HILUM_S3_ENDPOINT"], verify=minio["HILUM_S3_CA_FILE"]
-    )
-    name = f"test-{uuid.uuid4().hex}"
-    client.create_bucket(Bucket=name)
-    return f"s3://{name}"
+    return minio.new_bucket(monkeypatch)

@@ -1,11 +1,21 @@
 """Failures that Hilum explains in one plain message, and the exit status of each."""
 
+import errno
+import os
+import re
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Libraries and servers that write files themselves pass on only the words. The last are NumPy's.
+NO_SPACE_WORDS = re.compile(
+    "|".join([*map(os.strerror, NO_SPACE), r"requested and \d+ written"]), re.IGNORECASE
+)
+
 
 class HilumError(Exception):
     """The work could not be done. The message says why; it is shown without a traceback."""
 
     exit_status = 1
-    reason = "Error"  # one word for a run's status; only this one is worth trying again
+    reason = "Error"  # one word for a run's status; this one says that no cause is known
 
     def __init__(self, message: str, reason: str | None = None) -> None:
         super().__init__(message)
@@ -24,6 +34,16 @@ class StoppedError(HilumError):
 
     exit_status = 143  # as if the signal had killed it, which a Job treats the same
     reason = "Stopped"
+
+
+class StoreUnavailableError(HilumError):
+    """A bucket's server does not answer, or cannot serve for now."""
+
+    reason = "StoreUnavailable"
+
+
+class DiskFullError(HilumError):
+    reason = "DiskFull"
 
 
 def some(items: list[str], limit: int = 3) -> str:

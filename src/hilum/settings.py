@@ -24,6 +24,8 @@ class Settings(BaseSettings):
     """PEM file of the authority that signed the server's certificate."""
     s3_addressing: Literal["auto", "path", "virtual"] = "auto"
     """Whether the bucket's name goes in the URL's path or in its host name."""
+    store_patience_s: float = Field(default=600, ge=0)
+    """How long a run that is under way waits for a bucket's server that is down."""
     scratch: DirectoryPath | None = None
     """Folder for a step's local copies of objects. Unset means the system's temporary folder."""
     metrics_port: int | None = Field(default=None, ge=1, le=65535)

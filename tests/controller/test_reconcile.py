@@ -8,7 +8,7 @@ from hilum.controller.display import events_between, shown_status
 from hilum.controller.reconcile import REST
 from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError
-from hilum.steps.__main__ import named
+from hilum.pipeline.failures import named
 from tests.controller.conftest import NOW, OWNER, Scene
 
 FIRST, SECOND = "train-rfcn-fold0-0.01", "train-rfcn-fold1-0.01"

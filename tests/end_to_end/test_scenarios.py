@@ -1,21 +1,16 @@
 """Runs that each need a store of their own."""
 
 import json
-import signal
-import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
 
 from hilum.models.bundle import Bundle
 from hilum.models.cards.detection import DetectionCard
-from hilum.store import open_store
 from tests.support.commands import (
     ROOT,
-    command_line,
     executed,
     hilum,
     hilum_json,
@@ -27,25 +22,6 @@ from tests.support.commands import (
 def events(store, name):
     lines = hilum("logs", "tiny", "--store", store).stdout.splitlines()
     return [json.loads(line) for line in lines if f'"event": "{name}"' in line]
-
-
-def test_a_run_goes_from_a_bucket_to_a_bucket(bucket, phantoms, tmp_path):
-    source, store = open_store(f"{bucket}/data"), f"{bucket}/store"
-    for path in phantoms.rglob("*.*"):
-        source.upload(path.relative_to(phantoms).as_posix(), path)
-    run = hilum_json("run", *tiny_run(source.uri, store))
-    assert run["metrics"] == hilum_json("run", *tiny_run(phantoms, tmp_path / "store"))["metrics"]
-    assert executed(hilum_json("run", *tiny_run(source.uri, store))) == ["index"]
-
-    # With one test set, the published model is the one that was scored.
-    hilum("predict", run["model"], source.uri_of("subset0"), "--out", tmp_path)
-    scored = open_store(run["model"].rpartition("/")[0]).read("detections.csv").decode()
-    predicted = (tmp_path / "detections.csv").read_text()
-    tables = [
-        np.loadtxt(t.splitlines()[1:], delimiter=",", usecols=range(1, 6))
-        for t in (scored, predicted)
-    ]
-    assert tables[0] == pytest.approx(tables[1], abs=0.01)
 
 
 def test_a_sweep_survives_a_diverging_rate_and_reuses_what_it_can(phantoms, tmp_path):
@@ -88,28 +64,6 @@ def test_a_nodule_outside_its_scan_is_refused(own_phantoms, tmp_path):
     with (own_phantoms / "annotations.csv").open("a") as table:
         table.write("phantom-1-0,400,300,80,5\n")
     assert "not voxels or RAS" in refusal("run", *tiny_run(own_phantoms, tmp_path / "store"))
-
-
-def test_sigterm_leaves_a_checkpoint_that_a_rerun_continues_from(phantoms, tmp_path):
-    arguments = tiny_run(
-        phantoms,
-        tmp_path,
-        "training={epochs: 1, stepsPerEpoch: 200}",
-        "resources.loaderWorkers=1",
-        "resources.processes=2",
-    )
-    with subprocess.Popen(
-        command_line("run", *arguments), stderr=subprocess.PIPE, text=True
-    ) as process:
-        next(line for line in process.stderr if '"activity": "training"' in line)
-        process.send_signal(signal.SIGTERM)
-        assert "Stopped during train" in process.stderr.read()
-    assert hilum_json("status", "tiny", "--store", tmp_path)["phase"] == "Stopped"
-
-    hilum("run", *arguments)
-    assert all(25 <= event["at_step"] < 200 for event in events(tmp_path, "resumed"))
-    assert len(events(tmp_path, "resumed")) == 2
-    assert not list(tmp_path.rglob("checkpoint*"))
 
 
 @pytest.mark.skipif(torch.cuda.device_count() >= 2, reason="this machine has the GPUs")

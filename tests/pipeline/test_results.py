@@ -1,7 +1,9 @@
+from contextlib import suppress
+
 import pytest
 
 from hilum.errors import HilumError
-from hilum.pipeline.results import Results
+from hilum.pipeline.results import DamagedError, Results
 from hilum.pipeline.summaries import TrainSummary
 from hilum.store import open_store
 
@@ -25,8 +27,26 @@ def test_files_count_only_once_published_and_the_first_attempt_wins(results, tmp
     assert (results["step"].files.fetch(results.store, tmp_path) / "file").read_text() == "first"
 
 
-def test_an_altered_file_is_not_used(results, tmp_path):
+@pytest.mark.parametrize("content", [b"wrong", b"rig", None])
+def test_an_altered_or_missing_file_is_not_used(results, tmp_path, content):
     files = attempt(results, tmp_path / "out", "right")
-    results.store.write(files.key("file"), b"wrong")
-    with pytest.raises(HilumError, match="was altered"):
+    results.publish("step", TrainSummary(diverged=False), files)
+    key = files.key("file")
+    assert results.read(key) == b"right"
+    results.store.write(key, content) if content else results.store.delete(key)
+    with pytest.raises(HilumError, match=r"/file is missing or was altered.*step/result.json"):
         files.fetch(results.store, tmp_path)
+    with pytest.raises(HilumError, match="was altered"):
+        results.read(key)
+
+
+def test_no_byte_of_a_result_can_be_changed_or_lost_unnoticed(results, tmp_path):
+    summary = TrainSummary(diverged=False, validation_score=0.25)
+    results.publish("step", summary, attempt(results, tmp_path / "out", "right"))
+    whole, path = results["step"], tmp_path / "store/step/result.json"
+    stored = path.read_bytes()
+    for n in range(len(stored)):
+        for damaged in (stored[:n], stored[:n] + bytes([stored[n] ^ 1]) + stored[n + 1 :]):
+            path.write_bytes(damaged)
+            with suppress(DamagedError):
+                assert Results(results.store).find("step") == whole

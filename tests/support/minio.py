@@ -6,37 +6,67 @@ import ssl
 import subprocess
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+import uuid
+from contextlib import suppress
 
+import boto3
 import trustme
 
 
-@contextmanager
-def minio_server(executable, folder):
-    """Yields the environment variables that reach it."""
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    certificate = authority.issue_cert("127.0.0.1")
-    certificate.cert_chain_pems[0].write_to_path(folder / "public.crt")
-    certificate.private_key_pem.write_to_path(folder / "private.key")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+class Minio:
+    """It can be killed, and started again with the same address and data."""
 
-    quiet = dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off")
-    account = {"MINIO_ROOT_USER": "testkey", "MINIO_ROOT_PASSWORD": "testsecret"}
-    command = [executable, "server", folder / "data", "--address", address, "--certs-dir", folder]
-    with subprocess.Popen([*command, "--quiet"], env=os.environ | quiet | account) as server:
+    def __init__(self, executable, folder, data=None):
+        self._ca_file = folder / "ca.pem"
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self._ca_file)
+        certificate = authority.issue_cert("127.0.0.1")
+        certificate.cert_chain_pems[0].write_to_path(folder / "public.crt")
+        certificate.private_key_pem.write_to_path(folder / "private.key")
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+
+        options = ["--address", address, "--certs-dir", folder, "--quiet"]
+        self._command = [executable, "server", data or folder / "data", *options]
+        self.variables = {
+            "HILUM_S3_ENDPOINT": f"https://{address}",
+            "HILUM_S3_CA_FILE": str(self._ca_file),
+            "HILUM_S3_ADDRESSING": "path",
+            "AWS_ACCESS_KEY_ID": "testkey",
+            "AWS_SECRET_ACCESS_KEY": "testsecret",
+        }
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        quiet = dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off")
+        account = {"MINIO_ROOT_USER": "testkey", "MINIO_ROOT_PASSWORD": "testsecret"}
+        self._process = subprocess.Popen(self._command, env=os.environ | quiet | account)
         try:
-            _wait_for(f"https://{address}/minio/health/cluster", folder / "ca.pem")
-            yield {
-                "HILUM_S3_ENDPOINT": f"https://{address}",
-                "HILUM_S3_CA_FILE": str(folder / "ca.pem"),
-                "HILUM_S3_ADDRESSING": "path",
-                "AWS_ACCESS_KEY_ID": "testkey",
-                "AWS_SECRET_ACCESS_KEY": "testsecret",
-            }
-        finally:
-            server.kill()
+            _wait_for(f"{self.variables['HILUM_S3_ENDPOINT']}/minio/health/cluster", self._ca_file)
+        except TimeoutError:
+            self.kill()
+            raise
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def new_bucket(self, monkeypatch):
+        """Its URI, with the environment set to reach it."""
+        for name, value in self.variables.items():
+            monkeypatch.setenv(name, value)
+        client = boto3.Session().client(
+            "s3", endpoint_url=self.variables["HILUM_S3_ENDPOINT"], verify=str(self._ca_file)
+        )
+        name = f"test-{uuid.uuid4().hex}"
+        client.create_bucket(Bucket=name)
+        return f"s3://{name}"
 
 
 def _wait_for(url, ca_file):

@@ -1,4 +1,4 @@
-"""What tests/training runs under torchrun: CASE OUT [ARGUMENT]."""
+"""What tests/training runs under torchrun. It leaves its findings in the given folder."""
 
 import json
 import sys
@@ -6,17 +6,27 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from torch import nn
 
 from hilum.detection.task import DetectionTask
 from hilum.errors import StoppedError
 from hilum.spec.detection import Sampling
 from hilum.spec.resources import Resources
 from hilum.spec.training import Training
+from hilum.steps.startup import importing
 from hilum.training.batches import passes
 from hilum.training.checkpoints import copy_weights
 from hilum.training.loop import Trainer
 from hilum.training.world import join_world
 from tests.support.scans import TINY, labelled_scans
+
+BATCH_SIZE = 6
+# Settings of the training, and of its resources.
+CASES = {
+    "sgd": ({"optimiser": "sgd"}, {"loader_workers": 1}),
+    "adamw": ({"optimiser": "adamw"}, {"gradient_accumulation": 2}),
+    "early": ({"optimiser": "adamw", "epochs": 9, "patience": 2}, {}),
+}
 
 
 class MemorySink:
@@ -30,58 +40,116 @@ class MemorySink:
         return self.saved[-1] if self.saved else None
 
 
-def make_trainer(world, sink, **resources):
+class ToyTask(nn.Module):
+    """It has all that a restart could forget: statistics, dropout, and a memory between epochs."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        layers = [nn.Conv3d(3, 7, 3), nn.BatchNorm3d(7), nn.Dropout(), nn.Conv3d(7, 5, 3)]
+        self.network, self.memory = nn.Sequential(*layers), {"epoch": 0, "shift": 0}
+        self.before_validating = lambda: None
+
+    @property
+    def loss(self):
+        return self
+
+    def forward(self, batch):
+        return {"error": (self.network(batch["voxels"]) - 1).square().mean()}
+
+    def samples(self):
+        return self
+
+    def __getitem__(self, index):
+        voxels = torch.randn(3, 6, 6, 6, generator=torch.Generator().manual_seed(index))
+        return {"voxels": voxels + self.memory["shift"]}
+
+    def validate(self, world):
+        self.before_validating()
+        return world.map("validating", lambda epoch: [1, 3, 2, 2][epoch], [self.memory["epoch"]])[0]
+
+    def prepare_epoch(self, world, epoch):
+        self.memory |= {"epoch": epoch, "shift": world.mean(torch.rand(())).item()}
+
+
+def detection_task():
     scans, sampling = labelled_scans(4), Sampling(patch_voxels=[24, 24, 24])
-    task = DetectionTask(TINY, sampling, scans[:3], scans[3:], seed=0, tile_megavoxels=9)
-    spec = Training(epochs=3, steps_per_epoch=4, batch_size=8, warmup_steps=2)
-    resources = Resources(device="cpu", loader_workers=0, **resources)
-    return Trainer(task, spec, 0.01, resources, world, sink)
+    return DetectionTask(TINY, sampling, scans[:3], scans[3:], seed=0, tile_megavoxels=9)
 
 
-def gradients(world, out, accumulation):
-    trainer = make_trainer(world, MemorySink(), gradient_accumulation=int(accumulation))
+def make_trainer(task, world, sink, training=None, resources=None):
+    training = {"epochs": 2, "steps_per_epoch": 3, "warmup_steps": 2} | (training or {})
+    resources = Resources(**{"device": "cpu", "loader_workers": 0} | (resources or {}))
+    return Trainer(task, Training(batch_size=BATCH_SIZE, **training), 0.01, resources, world, sink)
+
+
+def gradients(world, accumulation):
+    resources = {"gradient_accumulation": accumulation}
+    with importing():
+        trainer = make_trainer(detection_task(), world, MemorySink(), resources=resources)
     trainer.loss.eval()  # batch norm would use each process's own statistics
     trainer.accumulate_gradients(
-        passes(trainer.task.samples(), range(3, 4), 8, trainer.resources, world)
+        passes(trainer.task.samples(), range(3, 4), BATCH_SIZE, trainer.resources, world)
     )
-    if world.is_leader:
-        named = trainer.task.network.named_parameters()
-        safetensors.torch.save_file({name: weight.grad.contiguous() for name, weight in named}, out)
+    return {name: w.grad.contiguous() for name, w in trainer.task.network.named_parameters()}
 
 
-def resumption(world, out):
-    """Train straight through, and again with a signal to the last process alone at step 6."""
-    straight = make_trainer(world, MemorySink()).run()
+def toy_training(world, case, stopping):
+    """If `stopping`, the last process alone gets a signal in each step and once a validation."""
+    sink, facts, validated = MemorySink(), {"steps": 0, "stops": 0}, set()
 
-    sink = MemorySink()
-    first = make_trainer(world, sink)
+    def signal():
+        world.signalled = stopping and world.rank == world.size - 1
 
-    def signal_at_step_six(*_):
-        world.signalled = first.state.history.step == 5 and world.rank == world.size - 1
+    def after_step(*_):
+        facts["steps"] += 1
+        signal()
 
-    first.task.loss.register_forward_hook(signal_at_step_six)
-    try:
-        first.run()
-    except StoppedError:
+    def before_validating():
+        if (epoch := trainer.task.memory["epoch"]) not in validated:
+            validated.add(epoch)
+            signal()
+
+    while True:
         world.signalled = False
-    second, steps = make_trainer(world, sink), []
-    second.task.loss.register_forward_hook(lambda *_: steps.append(1))
-    resumed = second.run()
+        trainer = make_trainer(ToyTask(), world, sink, *CASES[case])
+        trainer.state.optimiser.register_step_post_hook(after_step)
+        trainer.task.before_validating = before_validating
+        try:
+            state = trainer.run()
+            break
+        except StoppedError:
+            facts["stops"] += 1
 
-    timed = MemorySink()
-    make_trainer(world, timed, checkpoint_interval_s=1e-9).run()
-    if world.is_leader:
-        a, b = copy_weights(straight.network), copy_weights(resumed.network)
-        facts = {
-            "steps_after_resuming": len(steps),
-            "same_weights": all(torch.equal(a[name], b[name]) for name in a),
-            "same_scores": straight.history.validation_scores == resumed.history.validation_scores,
-            "mined_scans": sorted(resumed.task_memory),
-            "timed_checkpoints": len(timed.saved),
-        }
-        Path(out).write_text(json.dumps(facts))
+    # As after a kill between the last checkpoint and the result.
+    state = make_trainer(ToyTask(), world, sink, *CASES[case]).run() if stopping else state
+    groups = {"now": copy_weights(state.network), "best": state.best_weights}
+    weights = {f"{group}/{name}": w for group in groups for name, w in groups[group].items()}
+    return weights, facts | {"scores": state.history.validation_scores, "memory": state.task_memory}
+
+
+def detection(world):
+    sink, short = MemorySink(), {"steps_per_epoch": 2}
+    timed = {"checkpoint_interval_s": 1e-9}
+    mined = make_trainer(detection_task(), world, sink, short, timed).run().task_memory
+    remembered = make_trainer(detection_task(), world, sink, short).run().task_memory == mined
+    return {"mined_scans": sorted(mined), "remembered": remembered, "checkpoints": len(sink.saved)}
+
+
+def main(world, out):
+    def leave(name, tensors=None, facts=None):
+        if world.is_leader:
+            safetensors.torch.save_file(tensors or {}, out / f"{name}.safetensors")
+            (out / name).write_text(json.dumps(facts))
+
+    for accumulation in (1, 2):
+        leave(f"gradients-{accumulation}", gradients(world, accumulation))
+    for case in CASES:
+        leave(f"{case}-straight", *toy_training(world, case, stopping=False))
+        leave(f"{case}-stopped", *toy_training(world, case, stopping=True))
+    leave("detection", facts=detection(world))
 
 
 if __name__ == "__main__":
     with join_world("cpu") as world:
-        globals()[sys.argv[1]](world, *sys.argv[2:])
+        main(world, Path(sys.argv[1]))

@@ -9,41 +9,63 @@ from safetensors.torch import load_file
 
 from hilum.errors import RefusalError
 from hilum.spec.training import Training
+from hilum.training.batches import collate
 from hilum.training.devices import compute_dtype, require_device
 from hilum.training.history import History
 from hilum.training.loop import learning_rate
 from tests.support.commands import ROOT
+from tests.support.torchrun_cases import BATCH_SIZE, CASES, detection_task
 
 
-def torchrun(processes, *arguments):
+@pytest.fixture(scope="module")
+def facts(tmp_path_factory):
+    """From three processes: with two, a sum is the same in either order."""
+    out = tmp_path_factory.mktemp("torchrun")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    options = ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
-    worker = ["-m", "tests.support.torchrun_cases", *map(str, arguments)]
+    options = ["--local-addr=127.0.0.1", "--nproc-per-node=3"]
+    worker = ["-m", "tests.support.torchrun_cases", out]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     subprocess.run(
-        [*launcher, *options, *worker], cwd=ROOT, env=environment, check=True, timeout=300
+        [*launcher, *options, *worker], cwd=ROOT, env=environment, check=True, timeout=600
     )
+    return out
 
 
-def test_gradients_are_the_same_however_the_batch_is_split(tmp_path):
-    def gradients(processes, accumulation):
-        torchrun(processes, "gradients", tmp_path / f"{processes}-{accumulation}", accumulation)
-        return load_file(tmp_path / f"{processes}-{accumulation}")
-
-    alone = gradients(1, 1)
-    assert sum(gradient.norm() for gradient in alone.values()) > 1
-    torch.testing.assert_close(gradients(2, 1), alone, atol=1e-6, rtol=1e-4)
-    torch.testing.assert_close(gradients(2, 2), alone, atol=1e-6, rtol=1e-4)
+def weights_and_facts(folder, name):
+    return load_file(folder / f"{name}.safetensors"), json.loads((folder / name).read_text())
 
 
-def test_a_stopped_training_goes_on_as_if_it_had_not_been(tmp_path):
-    torchrun(2, "resumption", tmp_path / "facts")
-    assert json.loads((tmp_path / "facts").read_text()) == {
-        "steps_after_resuming": 6,
-        "same_weights": True,
-        "same_scores": True,
+@pytest.mark.parametrize("accumulation", [1, 2])
+def test_gradients_are_the_same_however_the_batch_is_split(facts, accumulation):
+    task = detection_task()
+    whole_batch = collate([task.samples()[n] for n in range(3 * BATCH_SIZE, 4 * BATCH_SIZE)])
+    sum(task.loss.eval()(whole_batch).values()).backward()
+    alone = {name: weight.grad for name, weight in task.network.named_parameters()}
+    assert sum(gradient.norm() for gradient in alone.values()) > 0.1
+    shared = load_file(facts / f"gradients-{accumulation}.safetensors")
+    torch.testing.assert_close(shared, alone, atol=1e-6, rtol=1e-4)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_training_that_is_stopped_again_and_again_ends_with_the_same_bits(facts, case):
+    weights, straight = weights_and_facts(facts, f"{case}-straight")
+    resumed_weights, resumed = weights_and_facts(facts, f"{case}-stopped")
+    torch.testing.assert_close(resumed_weights, weights, atol=0, rtol=0)
+    # No step is lost or done twice, with a stop after each step and in each validation.
+    assert resumed == straight | {"stops": straight["steps"] + len(straight["scores"])}
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(facts):
+    weights, early = weights_and_facts(facts, "early-straight")
+    assert (early["steps"], early["scores"]) == (4 * 3, [1, 3, 2, 2])
+    assert (weights["best/1.num_batches_tracked"], weights["now/1.num_batches_tracked"]) == (6, 12)
+
+
+def test_a_detector_remembers_what_it_mined_and_saves_on_a_timer(facts):
+    assert json.loads((facts / "detection").read_text()) == {
         "mined_scans": ["0", "1", "2"],
-        "timed_checkpoints": 12 + 3,  # each step, and each epoch's validation
+        "remembered": True,
+        "checkpoints": 4 + 2,  # each step, and each epoch's validation
     }
 
 

@@ -82,7 +82,7 @@ def review(
 def _save_page(folder: RunFolder, name: str, key: str, out: Path | None, as_json: bool) -> None:
     path = (out or Path(f"{folder.name}-{name}.html")).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(folder.store.read(key))
+    path.write_bytes(Results(folder.store).read(key))
     if as_json:
         print_json({name: str(path)})
     else:
@@ -140,7 +140,7 @@ def _print_scans(folder: RunFolder, as_json: bool) -> None:
     done = {step.name: step.key for step in folder.status().steps if step.state == "Done"}
 
     def output(step: str, file: str) -> bytes:
-        return folder.store.read(results[done[step]].files.key(file))
+        return results.read(results[done[step]].files.key(file))
 
     if "index" not in done:
         raise RefusalError(f"{folder.name} has not listed its scans. `hilum status` says why.")

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from hilum.controller.api import Object
 from hilum.controller.manifests import ATTEMPT_ANNOTATION, SETTINGS_ANNOTATION, STEP_ANNOTATION
 from hilum.errors import HilumError
-from hilum.pipeline.runs import OUT_OF_MEMORY, PEERS_MISSING
+from hilum.pipeline.failures import OUT_OF_MEMORY, PEERS_MISSING
 
 # A living kubelet has ended a deleted pod by then; deletionTimestamp includes the grace period.
 KUBELET_PATIENCE = timedelta(seconds=15)

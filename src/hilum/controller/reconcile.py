@@ -8,7 +8,7 @@ from hilum.controller.api import Object
 from hilum.controller.diagnosis import JobView, Verdict, annotation, diagnose, is_alive, rejected
 from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
 from hilum.controller.site import Site
-from hilum.errors import HilumError, RefusalError
+from hilum.errors import HilumError, RefusalError, StoreUnavailableError
 from hilum.pipeline.planner import Plan, Summaries
 from hilum.pipeline.status import ACTIVE, RunStatus, StepStatus
 from hilum.pipeline.step import Step
@@ -18,6 +18,7 @@ from hilum.spec.run import RunSpec
 TIME_TO_EXIT = timedelta(seconds=30)
 # Before trying again after a fault, so that a brief one does not use up every retry.
 REST = timedelta(seconds=15)
+WORTH_RETRYING = (HilumError.reason, StoreUnavailableError.reason)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _keep_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
         _end_attempt(step, verdict.reason, verdict.message)
         step.failures += verdict.state == "Failed"
         spent = step.failures > seen.spec.resources.retries
-        if verdict.state == "Failed" and (spent or verdict.reason != HilumError.reason):
+        if verdict.state == "Failed" and (spent or verdict.reason not in WORTH_RETRYING):
             step.state = "Failed"
         elif verdict.reason != "Disrupted":
             step.not_before = seen.now + REST

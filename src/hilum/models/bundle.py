@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
@@ -62,17 +63,15 @@ class Bundle(Generic[OwnCard]):
     weights: list[Weights]  # of each network, in the card's order
 
     def save(self, path: Path) -> None:
-        tensors = {f"{n}/{name}": w[name] for n, w in enumerate(self.weights) for name in w}
-        save_file(tensors, path, metadata={"hilum": self.card.model_dump_json()})
+        tensors = {  # safetensors would scramble a transposed array
+            f"{n}/{name}": w[name].copy(order="C") for n, w in enumerate(self.weights) for name in w
+        }
+        card = self.card.model_dump_json()
+        save_file(tensors, path, metadata={"hilum": card, "sha256": _sha256(card, self.weights)})
 
     def digest(self) -> str:
         """Of all that shapes its predictions."""
-        card = self.card.model_dump_json(exclude={"score", "provenance"})
-        content = hashlib.sha256(card.encode())
-        for weights in self.weights:
-            for name in sorted(weights):
-                content.update(weights[name].tobytes())
-        return content.hexdigest()
+        return _sha256(self.card.model_dump_json(exclude={"score", "provenance"}), self.weights)
 
     def of(self, kind: type[TaskCard]) -> "Bundle[TaskCard]":
         if self.card.task != (task := kind.model_fields["task"].default):
@@ -82,15 +81,25 @@ class Bundle(Generic[OwnCard]):
     @staticmethod
     def load(path: Path) -> "Bundle[Card]":
         weights: dict[int, Weights] = defaultdict(dict)
-        try:
+        with suppress(SafetensorError, KeyError, ValueError):
             with safe_open(path, framework="numpy") as file:
-                card = _card(Card, json.loads((file.metadata() or {})["hilum"]), path.name)
+                metadata = file.metadata() or {}
+                card = _card(Card, json.loads(metadata["hilum"]), path.name)
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     number, name = key.split("/")
                     weights[int(number)][name] = file.get_tensor(key)
-        except (SafetensorError, KeyError, ValueError):
-            raise RefusalError(f"{path.name} is damaged, or is no Hilum model.") from None
-        return Bundle(card, [weights[number] for number in sorted(weights)])
+            in_order = [weights[number] for number in sorted(weights)]
+            if metadata.get("sha256") in (None, _sha256(metadata["hilum"], in_order)):
+                return Bundle(card, in_order)
+        raise RefusalError(f"{path.name} is damaged, or is no Hilum model.")
+
+
+def _sha256(card: str, networks: list[Weights]) -> str:
+    content = hashlib.sha256(card.encode())
+    for weights in networks:
+        for name in sorted(weights):
+            content.update(weights[name].tobytes())
+    return content.hexdigest()
 
 
 def _card(kind: type[TaskCard], fields: object, title: str) -> TaskCard:

@@ -5,16 +5,21 @@ import signal
 import time
 from datetime import UTC, datetime
 from functools import cache
+from tempfile import TemporaryDirectory
 
-from hilum.errors import HilumError, RefusalError, StoppedError
+from hilum.errors import HilumError, RefusalError, StoppedError, StoreUnavailableError
+from hilum.pipeline.failures import named
 from hilum.pipeline.planner import Plan, make_plan
 from hilum.pipeline.processes import StepProcesses, count_gpus
 from hilum.pipeline.results import Results
 from hilum.pipeline.runs import RunFolder, run_id
 from hilum.pipeline.status import RunStatus, StepStatus
 from hilum.pipeline.step import Step
+from hilum.pipeline.summaries import EvaluateSummary
+from hilum.settings import read_settings
 from hilum.spec.run import TrainingRun
-from hilum.store import Store
+from hilum.store import Store, open_store
+from hilum.store.outages import Patience, waiting_for_stores
 from hilum.telemetry import log, progress_in, relay
 
 HEARTBEAT_S = 10
@@ -29,26 +34,49 @@ class LocalRunner:
         self._status = RunStatus(name=self._folder.name, id=self._folder.id)
         self._gpus = cache(count_gpus)
         self._signalled = False
+        self._patience = Patience(0)
 
     def run(self) -> RunStatus:
-        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
-                signal.signal(stop, lambda *_: setattr(self, "_signalled", True))
+        # Before there is any patience, so that a wrong address fails at once.
+        if (source := self._run.spec.data.source).startswith("s3://"):
+            next(open_store(source).entries(), None)
         self._folder.save_run(self._run)
-        try:
-            while (plan := self._plan()).ready:
-                self._refuse_without_gpus(plan)
-                self._execute(plan.ready[0])
-            if plan.refusal:
-                raise RefusalError(plan.refusal)
-            self._status.settle(plan, self._results.summary, self._folder.store.uri)
-        except HilumError as error:
-            self._status.phase = "Stopped" if error.reason == StoppedError.reason else "Failed"
-            self._status.reason, self._status.message = error.reason, str(error)
-            raise
-        finally:
-            self._save_status()
+
+        with waiting_for_stores(read_settings().store_patience_s) as self._patience:
+            for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+                    signal.signal(stop, lambda *_: self._stop())
+            try:
+                self._work_through_plan()
+            except (HilumError, OSError) as raised:
+                error = named(raised)
+                self._patience.seconds = 0
+                self._status.phase = "Stopped" if error.reason == StoppedError.reason else "Failed"
+                self._status.reason, self._status.message = error.reason, str(error)
+                raise error from None
+            finally:
+                self._save_status()
         return self._status
+
+    def _stop(self) -> None:
+        self._signalled, self._patience.seconds = True, 0
+
+    def _work_through_plan(self) -> None:
+        while (plan := self._plan()).ready:
+            self._refuse_without_gpus(plan)
+            self._execute(plan.ready[0])
+        if plan.refusal:
+            raise RefusalError(plan.refusal)
+        if not plan.remaining:
+            self._check_outputs(plan.steps[-1].key)
+        self._status.settle(plan, self._results.summary, self._folder.store.uri)
+
+    def _check_outputs(self, last_key: str) -> None:
+        """No step reads them, and they may be from long ago."""
+        outputs = EvaluateSummary.model_validate(self._results.summary(last_key))
+        self._results.read(outputs.report)
+        with self._results.listed_by(last_key):
+            self._results.read(outputs.model)
 
     def _plan(self) -> Plan:
         plan = make_plan(self._run, self._folder.id, self._results.summary)
@@ -67,41 +95,43 @@ class LocalRunner:
     def _execute(self, step: Step) -> None:
         status = next(known for known in self._status.steps if known.name == step.name)
         status.state, status.started = "Running", datetime.now(UTC)
-        last_words = self._watch(step, status)
-        self._plan()
+        failure = self._watch(step, status)
+        if not (failure and failure.reason == StoreUnavailableError.reason):  # or wait twice
+            self._plan()
 
         if self._signalled:
             status.become("Done" if status.finished else "Pending")
             message = f"Stopped during {step.name}. The same command continues from there."
             raise HilumError(message, StoppedError.reason)
         if not status.finished:
-            error = self._folder.failure(step) or HilumError(last_words or "It left no result.")
+            error = failure or HilumError("It left no result.")
             status.become("Failed", error.reason, str(error))
             hint = f" See `hilum logs {self._folder.name}`." if error.reason == "Error" else ""
             raise type(error)(f"{step.name}: {error}{hint}", error.reason)
         log.info("step done", step=step.name, seconds=status.seconds)
 
-    def _watch(self, step: Step, status: StepStatus) -> str:
-        """Returns the last line of the step's output."""
-        last_line = ""
-
+    def _watch(self, step: Step, status: StepStatus) -> HilumError | None:
         def on_line(line: str) -> None:
-            nonlocal last_line
-            last_line, status.progress = line.strip(), progress_in(line) or status.progress
+            status.progress = progress_in(line) or status.progress
             relay(line, step.name)
 
         self._folder.save_step(step)
-        processes = StepProcesses(step, self._folder.step_uri(step), on_line)
-        next_beat = 0.0
-        try:
-            while not processes.wait(0.2) and not self._signalled:
-                if time.monotonic() > next_beat:
-                    self._save_status()
-                    next_beat = time.monotonic() + HEARTBEAT_S
-        finally:
-            processes.stop()
-            processes.wait()
-        return last_line
+        # The runner's own, so that a step that is killed leaves nothing behind.
+        with TemporaryDirectory(
+            prefix="hilum-", dir=read_settings().scratch, ignore_cleanup_errors=True
+        ) as scratch:
+            processes = StepProcesses(step, self._folder.step_uri(step), scratch, on_line)
+            next_beat = 0.0
+            try:
+                while not processes.wait(0.2) and not self._signalled:
+                    if time.monotonic() > next_beat:
+                        with waiting_for_stores(0):
+                            self._save_status()
+                        next_beat = time.monotonic() + HEARTBEAT_S
+            finally:
+                processes.stop()
+                processes.wait()
+        return processes.failure
 
     def _save_status(self) -> None:
         self._status.heartbeat = datetime.now(UTC)

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
+from hilum.errors import HilumError
+from hilum.pipeline.failures import announced, error_for
 from hilum.pipeline.step import Step
 from hilum.settings import thread_limits, usable_cores
 
@@ -17,7 +19,8 @@ PYTHON = [sys.executable, "-P"]
 class StepProcesses:
     """Starts the step's shards, one for each core at a time, and passes on their output."""
 
-    def __init__(self, step: Step, uri: str, on_line: Callable[[str], None]) -> None:
+    def __init__(self, step: Step, uri: str, scratch: str, on_line: Callable[[str], None]) -> None:
+        self.failure: HilumError | None = None  # of the first shard to fail
         self._uri, self._on_line = uri, on_line
         self._started: list[subprocess.Popen[str]] = []
         self._lock = threading.Lock()
@@ -26,6 +29,7 @@ class StepProcesses:
         at_once = min(step.shards, usable_cores())
         self._environment = thread_limits(at_once * step.processes) | dict(os.environ)
         self._environment.pop("HILUM_METRICS_PORT", None)  # shards would fight over it
+        self._environment["HILUM_SCRATCH"] = scratch
         pool = ThreadPoolExecutor(at_once)
         self._shards: list[Future[None]] = [pool.submit(self._run, n) for n in range(step.shards)]
         pool.shutdown(wait=False)
@@ -59,10 +63,16 @@ class StepProcesses:
                 start_new_session=True,  # Ctrl-C goes to the runner alone, which passes it on
             )
             self._started.append(process)
+        failure, last_line = None, ""
         with process:
-            for line in process.stdout or ():
-                self._on_line(line)
+            for last_line in process.stdout or ():
+                failure = announced("step failed", last_line) or failure
+                if not (failure or announced("process failed", last_line)):
+                    self._on_line(last_line)
+        if process.returncode == 1 and not failure:  # the supervisor itself has crashed
+            failure = HilumError(last_line.strip())
         if process.returncode:
+            self.failure = self.failure or failure or error_for(process.returncode)
             self.stop()
 
 

@@ -1,19 +1,36 @@
 """Publishing and reading results. A step is done exactly when its result.json exists."""
 
+import hashlib
+import json
 import platform
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from hilum import __version__
 from hilum.errors import HilumError
+from hilum.pipeline.step import digest
 from hilum.store import Store
 from hilum.store.folder import sha256_of
+
+
+class DamagedError(HilumError):
+    """A stored object is not as it was written. `results` must go for it to be made again."""
+
+    reason = "Damaged"
+
+    def __init__(self, uri: str, *results: str) -> None:
+        self.uri, self.results = uri, results
+        to_delete = " and ".join(f"{result}/result.json" for result in results)
+        super().__init__(
+            f"{uri} is missing or was altered. Restore it, or delete {to_delete} and run again."
+        )
 
 
 class Files(BaseModel):
@@ -28,14 +45,14 @@ class Files(BaseModel):
     def fetch(self, store: Store, scratch: Path, *names: str) -> Path:
         """A local folder with the files `names`, or all of them, checked against their hashes."""
         names = names or tuple(self.sha256)
+        folder = store.fetch([], scratch) / self.prefix
         with suppress(FileNotFoundError):
-            folder = store.fetch([self.key(name) for name in names], scratch) / self.prefix
-            if all(sha256_of(folder / name) == self.sha256[name] for name in names):
-                return folder
-        raise HilumError(
-            f"A file in {store.uri_of(self.prefix)} is missing or was altered. Restore it, or "
-            "delete the result.json beside that folder to have it made again."
-        )
+            store.fetch([self.key(name) for name in names], scratch)
+        for name in names:
+            if not (folder / name).exists() or sha256_of(folder / name) != self.sha256[name]:
+                step_key = self.prefix.rpartition("/")[0]
+                raise DamagedError(store.uri_of(self.key(name)), store.uri_of(step_key))
+        return folder
 
 
 class Result(BaseModel):
@@ -62,17 +79,34 @@ class Results:
         if key not in self._found:
             if (stored := self.store.read_if_present(f"{key}/result.json")) is None:
                 return None
-            try:
-                self._found[key] = Result.model_validate_json(stored)
-            except ValidationError:
-                uri = self.store.uri_of(f"{key}/result.json")
-                raise HilumError(f"{uri} is damaged. Delete it to have it made again.") from None
+            with suppress(ValueError, AttributeError, TypeError):
+                fields = json.loads(stored)
+                if fields.pop("checksum", None) in (None, digest(key, fields)):
+                    self._found[key] = Result.model_validate(fields)
+            if key not in self._found:
+                raise self._damaged(key)
         return self._found[key]
 
     def __getitem__(self, key: str) -> Result:
         if result := self.find(key):
             return result
-        raise HilumError(f"{self.store.uri_of(key)} has no result.json. Start the run again.")
+        raise self._damaged(key)
+
+    def read(self, file_key: str) -> bytes:
+        """One of a result's files, checked against its hash."""
+        key, _, name = file_key.rsplit("/", 2)
+        files, content = self[key].files, self.store.read_if_present(file_key)
+        if content is None or hashlib.sha256(content).hexdigest() != files.sha256[name]:
+            raise DamagedError(self.store.uri_of(file_key), self.store.uri_of(key))
+        return content
+
+    @contextmanager
+    def listed_by(self, key: str) -> Iterator[None]:
+        """Around reading what result `key` points to, which is not made again while that stands."""
+        try:
+            yield
+        except DamagedError as error:
+            raise DamagedError(error.uri, *error.results, self.store.uri_of(key)) from None
 
     def summary(self, key: str) -> dict[str, Any] | None:
         return result.summary if (result := self.find(key)) else None
@@ -90,4 +124,9 @@ class Results:
         result = Result(
             summary=summary.model_dump(mode="json"), files=files, provenance=provenance()
         )
-        self.store.create(f"{key}/result.json", result.model_dump_json().encode())
+        fields = json.loads(result.model_dump_json())
+        stored = json.dumps(fields | {"checksum": digest(key, fields)})
+        self.store.create(f"{key}/result.json", stored.encode())
+
+    def _damaged(self, key: str) -> DamagedError:
+        return DamagedError(self.store.uri_of(f"{key}/result.json"), self.store.uri_of(key))

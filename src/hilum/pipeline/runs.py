@@ -1,14 +1,16 @@
 """A run's own folder in the store: its spec, status, failures and logs."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from hilum.errors import HilumError, RefusalError, some
-from hilum.pipeline.results import Results
+from hilum.pipeline.failures import Failure
+from hilum.pipeline.results import DamagedError, Results
 from hilum.pipeline.status import RunStatus
 from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import EvaluateSummary
@@ -17,17 +19,8 @@ from hilum.store import Store, open_store
 
 # A local runner saves its status far more often than this.
 LOST_AFTER = timedelta(minutes=2)
-PEERS_MISSING = "PeersMissing"
-OUT_OF_MEMORY = HilumError(
-    "It was killed, most likely for lack of memory. Raise the step's memoryGib below "
-    "resources.steps, raise resources.gradientAccumulation or lower resources.tileMegavoxels.",
-    "OutOfMemory",
-)
 
-
-class Failure(BaseModel):
-    reason: str
-    message: str
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def run_id(started: datetime, unique: str) -> str:
@@ -67,7 +60,7 @@ class RunFolder:
         match uri.rsplit("/", 5):
             case [store_uri, "runs", name, identity, "steps", file]:
                 folder = cls(open_store(store_uri), name, identity)
-                return folder, Step.model_validate_json(folder._read(f"steps/{file}"))
+                return folder, folder._read(f"steps/{file}", Step)
         raise RefusalError(f"{uri} is not a step: STORE/runs/NAME/ID/steps/STEP.json.")
 
     def save_run(self, run: TrainingRun) -> None:
@@ -80,7 +73,7 @@ class RunFolder:
         return self.store.uri_of(self._key("spec.json"))
 
     def run(self) -> TrainingRun:
-        return TrainingRun.model_validate_json(self._read("spec.json"))
+        return self._read("spec.json", TrainingRun)
 
     def save_step(self, step: Step) -> None:
         self._write(f"steps/{step.name}.json", step.model_dump_json())
@@ -93,7 +86,7 @@ class RunFolder:
         self._write("status.json", status.model_dump_json(indent=1))
 
     def status(self) -> RunStatus:
-        status = RunStatus.model_validate_json(self._read("status.json"))
+        status = self._read("status.json", RunStatus)
         silent = status.heartbeat and datetime.now(UTC) - status.heartbeat > LOST_AFTER
         if status.phase == "Running" and silent:
             status.phase, status.reason = "Lost", "RunnerGone"
@@ -112,14 +105,12 @@ class RunFolder:
 
     def record_failure(self, step: Step, error: HilumError) -> None:
         """Only an attempt's first is kept: after one process, the others fail because of it."""
-        failure = Failure(reason=error.reason, message=str(error))
-        self.store.create(self._failure_key(step), failure.model_dump_json().encode())
+        with suppress(HilumError, OSError):  # the store may be what failed
+            self.store.create(self._failure_key(step), Failure.of(error).model_dump_json().encode())
 
     def failure(self, step: Step) -> HilumError | None:
-        if stored := self.store.read_if_present(self._failure_key(step)):
-            failure = Failure.model_validate_json(stored)
-            kind = RefusalError if failure.reason == RefusalError.reason else HilumError
-            return kind(failure.message, failure.reason)
+        with suppress(FileNotFoundError, ValidationError):
+            return Failure.model_validate_json(self.store.read(self._failure_key(step))).error()
         return None
 
     def save_progress(self, step_name: str, words: str) -> None:
@@ -141,7 +132,7 @@ class RunFolder:
     def log(self, step_name: str) -> str:
         """Of all shards and attempts, in the order in which they began."""
         entries = self.store.entries(self._key(f"logs/{step_name}"))
-        texts = [self.store.read(entry.key).decode() for entry in entries]
+        texts = [self.store.read(entry.key).decode(errors="replace") for entry in entries]
         return "".join(sorted(texts, key=lambda text: re.findall(r'"timestamp": "[^"]*', text)[:1]))
 
     def _failure_key(self, step: Step) -> str:
@@ -150,8 +141,15 @@ class RunFolder:
     def _key(self, name: str) -> str:
         return f"runs/{self.name}/{self.id}/{name}"
 
-    def _read(self, name: str) -> bytes:
-        return self.store.read(self._key(name))
+    def _read(self, name: str, kind: type[Stored]) -> Stored:
+        try:
+            return kind.model_validate_json(self.store.read(self._key(name)))
+        except ValidationError:
+            raise HilumError(
+                f"{self.store.uri_of(self._key(name))} was altered, or is from a newer Hilum. "
+                "Start the run again; finished steps are kept.",
+                DamagedError.reason,
+            ) from None
 
     def _write(self, name: str, text: str) -> None:
         self.store.write(self._key(name), text.encode())

@@ -1,26 +1,34 @@
 """The process that does a step's work, below the supervisor or below torchrun."""
 
+import os
+import signal
 import sys
+import threading
 import traceback
 from pathlib import Path
 
 from hilum.errors import HilumError, StoppedError
-from hilum.pipeline.runs import OUT_OF_MEMORY, RunFolder
+from hilum.pipeline.failures import announce, named
+from hilum.pipeline.runs import RunFolder
+from hilum.settings import read_settings
 from hilum.steps.context import Context
 from hilum.steps.startup import importing
 from hilum.steps.tasks import task_function
+from hilum.store.outages import waiting_for_stores
 from hilum.telemetry import log, logging_to_stderr
 
 
 def work(role: str, uri: str, scratch: str, shard: str) -> int:
-    """The exit status. The cause of a failure is left in the run's folder."""
-    folder, step = RunFolder.of_step(uri)
+    """The exit status. The cause of a failure is left in the output and in the run's folder."""
+    context = None
     try:
-        context = Context(folder, step, Path(scratch), int(shard))
-        function = step.kind if role == "main" else f"{step.kind}_{role}"
-        with importing():
-            do = task_function(context.spec.task, step.kind, function)
-        do(context)
+        with waiting_for_stores(read_settings().store_patience_s):
+            folder, step = RunFolder.of_step(uri)
+            context = Context(folder, step, Path(scratch), int(shard))
+            function = step.kind if role == "main" else f"{step.kind}_{role}"
+            with importing():
+                do = task_function(context.spec.task, step.kind, function)
+            do(context)
     except StoppedError as stop:
         log.info("stopped", detail=str(stop))
         return stop.exit_status
@@ -28,22 +36,20 @@ def work(role: str, uri: str, scratch: str, shard: str) -> int:
         if not isinstance(raised, HilumError):
             traceback.print_exc()
         error = named(raised)
-        folder.record_failure(step, error)
+        announce("process failed", error)
+        if context:
+            context.folder.record_failure(context.step, error)
         return error.exit_status
     return 0
 
 
-def named(error: Exception) -> HilumError:
-    if isinstance(error, HilumError):
-        return error
-    if type(error).__name__ == "OutOfMemoryError":  # torch's, which not every image can import
-        cure = "Raise resources.gradientAccumulation or lower resources.tileMegavoxels."
-        return HilumError(f"The GPU ran out of memory. {cure}", "GpuOutOfMemory")
-    if isinstance(error, MemoryError):
-        return OUT_OF_MEMORY
-    return HilumError(f"{type(error).__name__}: {error}.")
+def _die_when_orphaned() -> None:
+    """Standard input ends when the supervisor or torchrun does, even by `kill -9`."""
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
+    threading.Thread(target=_die_when_orphaned, daemon=True).start()
     with logging_to_stderr(as_json=True):
         sys.exit(work(*sys.argv[1:]))

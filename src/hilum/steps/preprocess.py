@@ -1,17 +1,19 @@
 """What every preprocess step does. Each scan is cached, and the last shard to end lists all."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hilum.datasets.discovery import local_files
 from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Case, ScanRecord
-from hilum.errors import HilumError, RefusalError
+from hilum.errors import NO_SPACE_WORDS, HilumError, RefusalError
 from hilum.pipeline.step import step_key
 from hilum.pipeline.summaries import PreprocessSummary
 from hilum.steps.context import Context
 from hilum.steps.index import describe_refusals
 from hilum.store import Store, open_store
+from hilum.store.folder import sha256_of
 from hilum.telemetry import log, progress
 
 # Takes a case, its files and a folder to write to. It may raise RefusalError.
@@ -59,13 +61,41 @@ def publish_records(context: Context, records: dict[str, ScanRecord]) -> None:
 
 def _prepare(context: Context, source: Store, case: Case, key: str, prepare: Preparer) -> None:
     with TemporaryDirectory(dir=context.scratch) as folder:
-        with local_files(source, case, context.scratch) as paths:
-            try:
-                record = prepare(case, paths, Path(folder))
-            except RefusalError as refusal:
-                record = ScanRecord(refusal=str(refusal))
-        # Otherwise new voxels would be cached under the old ones' fingerprint.
-        if [source.entry(file).stamp for file in case.files] != case.stamps:
-            raise HilumError(f"{case.title} changed after it was indexed. Start the run again.")
+        try:
+            with local_files(source, case, context.scratch) as paths:
+                record = _record(case, paths, Path(folder), prepare)
+        finally:  # otherwise new voxels would be cached under the old ones' fingerprint
+            _require_unchanged(source, case)
         context.results.publish(key, record, context.results.upload(key, Path(folder)))
     log.info("prepared", scan=case.id, refusal=record.refusal)
+
+
+def _record(case: Case, paths: list[Path], folder: Path, prepare: Preparer) -> ScanRecord:
+    """A refusal is cached for good, and readers take a failing disk for a damaged file.
+
+    So it counts only if it comes again after every byte was read without an error.
+    """
+    with suppress(RefusalError):
+        return prepare(case, paths, folder)
+    for path in paths:
+        try:
+            sha256_of(path)
+        except OSError as error:
+            raise HilumError(
+                f"{path} cannot be read: {error.strerror}. Check its disk and permissions."
+            ) from None
+    try:
+        return prepare(case, paths, folder)
+    except RefusalError as refusal:
+        if NO_SPACE_WORDS.search(str(refusal)):
+            raise OSError(str(refusal)) from None
+        return ScanRecord(refusal=str(refusal))
+
+
+def _require_unchanged(source: Store, case: Case) -> None:
+    with suppress(FileNotFoundError):
+        if [source.entry(file).stamp for file in case.files] == case.stamps:
+            return
+    raise HilumError(
+        f"{case.title} changed after it was indexed. Start the run again.", "SourceChanged"
+    )

@@ -24,11 +24,8 @@ class PreparedScans:
 
     def stage(self, cases: Sequence[Case]) -> None:
         """Check the scans' files, bringing them into scratch space if the store is a bucket."""
-        context = self._context
         with ThreadPoolExecutor(PARALLEL_FETCHES) as pool:
-            staged = pool.map(
-                lambda c: self._files(c.id).fetch(context.store, context.scratch), cases
-            )
+            staged = pool.map(lambda case: self._fetch(case.id, self._context.scratch), cases)
             for done, _ in enumerate(staged, 1):
                 progress("fetching scans", done, len(cases))
 
@@ -40,7 +37,12 @@ class PreparedScans:
     def borrowed(self, scan: str) -> Iterator[Path]:
         """One scan's folder, taking scratch space only while it is in use."""
         with TemporaryDirectory(dir=self._context.scratch) as copy:
-            yield self._files(scan).fetch(self._context.store, Path(copy))
+            yield self._fetch(scan, Path(copy))
+
+    def _fetch(self, scan: str, scratch: Path) -> Path:
+        context = self._context
+        with context.results.listed_by(context.step.needs["preprocess"]):
+            return self._files(scan).fetch(context.store, scratch)
 
     def _files(self, scan: str) -> Files:
         return self._context.results[self._records[scan].key].files

@@ -16,11 +16,13 @@ from prometheus_client import start_http_server
 
 from hilum.errors import HilumError, StoppedError
 from hilum.monitoring.live import LiveMetrics
+from hilum.pipeline.failures import OUT_OF_MEMORY, announce, announced, error_for, named
 from hilum.pipeline.processes import PYTHON
 from hilum.pipeline.results import Results
-from hilum.pipeline.runs import OUT_OF_MEMORY, RunFolder
+from hilum.pipeline.runs import RunFolder
 from hilum.settings import read_settings, thread_limits
-from hilum.telemetry import progress_in
+from hilum.store.outages import waiting_for_stores
+from hilum.telemetry import logging_to_stderr, progress_in
 
 SAVE_LOG_EVERY_S = 5
 
@@ -29,36 +31,40 @@ def work_arguments(role: str, uri: str, scratch: Path, shard: int) -> list[str]:
     return ["-m", "hilum.steps", role, uri, str(scratch), str(shard)]
 
 
-def error_for(exit_status: int) -> HilumError:
-    """What is known of a process that left no cause of its own."""
-    if exit_status in (-signal.SIGTERM, StoppedError.exit_status):
-        return StoppedError("Stopped by a signal.")
-    if exit_status == -signal.SIGKILL:
-        return OUT_OF_MEMORY
-    return HilumError(f"A process ended with status {exit_status}.")
-
-
 def supervise(uri: str, shard: int) -> None:
-    folder, step = RunFolder.of_step(uri)
-    if Results(folder.store).find(step.key):  # another run got there first
-        return
-    with TemporaryDirectory(prefix="hilum-", dir=read_settings().scratch) as scratch:
+    with logging_to_stderr(as_json=True):
+        try:
+            _supervise(uri, shard)
+        except (HilumError, OSError) as error:
+            if not isinstance(error, StoppedError):
+                announce("step failed", named(error))
+            raise named(error) from None
+
+
+def _supervise(uri: str, shard: int) -> None:
+    settings = read_settings()
+    with waiting_for_stores(settings.store_patience_s):
+        folder, step = RunFolder.of_step(uri)
+        if Results(folder.store).find(step.key):  # another run got there first
+            return
+        # Only the first node of a training reports progress.
+        patient = step.runs_as == "torchrun" and shard > 0
+        timeout_s = float("inf") if patient else folder.run().spec.resources.stall_timeout_s
+
+    with TemporaryDirectory(prefix="hilum-", dir=settings.scratch) as scratch:
         process = subprocess.Popen(
             [*PYTHON, *work_arguments("main", uri, Path(scratch), shard)],
             env=thread_limits(step.processes) | dict(os.environ),
+            stdin=subprocess.PIPE,  # every process below dies when it closes
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
         )
-        # Only the first node of a training reports progress.
-        patient = step.runs_as == "torchrun" and shard > 0
-        timeout_s = float("inf") if patient else folder.run().spec.resources.stall_timeout_s
         error = _Watch(process, folder, step.name).until_it_ends(timeout_s)
-    if isinstance(error, StoppedError):
-        raise error
     if error:
-        folder.record_failure(step, error)
-        raise folder.failure(step) or error
+        if not isinstance(error, StoppedError):
+            folder.record_failure(step, error)
+        raise error
 
 
 class _Watch:
@@ -77,6 +83,7 @@ class _Watch:
     def until_it_ends(self, stall_timeout_s: float) -> HilumError | None:
         listener = threading.Thread(target=self._listen, daemon=True)
         listener.start()
+        threading.Thread(target=self._end_orphans, daemon=True).start()
         stalled, saved_lines = False, 0
         while listener.is_alive():
             listener.join(SAVE_LOG_EVERY_S)
@@ -95,9 +102,21 @@ class _Watch:
                 "GPU, network or store, or raise resources.stallTimeoutS.",
                 "Stalled",
             )
-        return (
-            error_for(-signal.SIGTERM if self._stopping else exit_status) if exit_status else None
-        )
+        if not exit_status:
+            return None
+        return error_for(-signal.SIGTERM) if self._stopping else self._cause(exit_status)
+
+    def _cause(self, exit_status: int) -> HilumError:
+        """The first failure, unless that is only how a process saw another one being killed."""
+        failures = [error for line in self._lines if (error := announced("process failed", line))]
+        failures.append(error_for(exit_status))
+        killed = any(failure.reason == OUT_OF_MEMORY.reason for failure in failures)
+        return OUT_OF_MEMORY if killed and failures[0].reason == HilumError.reason else failures[0]
+
+    def _end_orphans(self) -> None:
+        self._process.wait()
+        if self._process.stdin:
+            self._process.stdin.close()
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():

@@ -1,4 +1,4 @@
-"""Running a step's workers under torchrun, with checkpoints in the store."""
+"""Running a step's workers under torchrun."""
 
 import math
 import os
@@ -10,9 +10,9 @@ from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
 from hilum.errors import HilumError, StoppedError
-from hilum.pipeline.runs import PEERS_MISSING
+from hilum.pipeline.failures import PEERS_MISSING, error_for
 from hilum.steps.context import Context
-from hilum.steps.supervisor import error_for, work_arguments
+from hilum.steps.supervisor import work_arguments
 
 SHUTDOWN_S = 300
 
@@ -47,19 +47,3 @@ def torchrun(context: Context) -> None:
         statuses = [failure.exitcode for failure in error.failures.values()]
         first = error.get_first_failure()[1].exitcode
         raise error_for(-signal.SIGKILL if -signal.SIGKILL in statuses else first) from None
-
-
-class StoredCheckpoint:
-    """It lies beside the step's result, so that any run with the same step continues from it."""
-
-    def __init__(self, context: Context) -> None:
-        self._store, self._key = context.store, f"{context.step.key}/checkpoint.safetensors"
-
-    def save(self, checkpoint: bytes) -> None:
-        self._store.write(self._key, checkpoint)
-
-    def latest(self) -> bytes | None:
-        return self._store.read_if_present(self._key)
-
-    def discard(self) -> None:
-        self._store.delete(self._key)

@@ -7,11 +7,12 @@ from hilum.datasets.splits import Lack
 from hilum.errors import RefusalError
 from hilum.models.bundle import FILE_NAME, Bundle, Card
 from hilum.pipeline.summaries import TrainSummary
+from hilum.steps.checkpoints import StoredCheckpoints
 from hilum.steps.context import Context
 from hilum.steps.scans import PreparedScans
 from hilum.steps.startup import importing
 from hilum.steps.sweeps import HISTORY_FILE
-from hilum.steps.torchrun import StoredCheckpoint, torchrun
+from hilum.steps.torchrun import torchrun
 from hilum.training.devices import require_device
 from hilum.training.history import History
 from hilum.training.loop import Task, Trainer
@@ -42,11 +43,11 @@ def fit(
     context: Context, task: Task, card_for: Callable[[History], Card], rate_factor: float = 1
 ) -> None:
     """Train, in each process under torchrun, and publish the best epoch's weights."""
-    spec, checkpoint = context.spec, StoredCheckpoint(context)
+    spec, checkpoints = context.spec, StoredCheckpoints(context.store, context.step.key)
     rate = context.step.arguments["rate"] * rate_factor
     with join_world(spec.resources.device) as world:
         with importing():  # torch loads its compiler here, whether or not it is used
-            trainer = Trainer(task, spec.training, rate, spec.resources, world, checkpoint)
+            trainer = Trainer(task, spec.training, rate, spec.resources, world, checkpoints)
         state = trainer.run()
     if not world.is_leader:
         return
@@ -58,4 +59,4 @@ def fit(
         weights = {name: value.numpy() for name, value in state.best_weights.items()}
         Bundle(card_for(history), [weights]).save(context.output / FILE_NAME)
     context.publish(summary)
-    checkpoint.discard()
+    checkpoints.discard()

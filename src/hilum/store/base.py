@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+MAKE_ROOM = "Make room in the store and run again; finished steps are kept."
+
 
 class Entry(NamedTuple):
     key: str

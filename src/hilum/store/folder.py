@@ -6,11 +6,12 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from hilum.store.base import Entry, Store
+from hilum.errors import NO_SPACE, DiskFullError
+from hilum.store.base import MAKE_ROOM, Entry, Store
 
 
 class FolderStore(Store):
@@ -32,7 +33,8 @@ class FolderStore(Store):
             if path.is_dir():
                 yield from self._walk(path, ancestors | {real})
             elif path.is_file():
-                yield self.entry(path.relative_to(self.root).as_posix())
+                with suppress(FileNotFoundError):  # deleted this moment
+                    yield self.entry(path.relative_to(self.root).as_posix())
 
     def entry(self, key: str) -> Entry:
         stat = (self.root / key).stat()
@@ -71,13 +73,19 @@ class FolderStore(Store):
     def _draft(self, key: str, content: BinaryIO) -> Iterator[Path]:
         """A hidden file beside `key`, complete and on disk."""
         draft = (self.root / key).with_name(f".{uuid.uuid4().hex}.draft")
-        draft.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
                 shutil.copyfileobj(content, file)
                 file.flush()
                 os.fsync(file.fileno())
             yield draft
+        except OSError as error:
+            if error.errno not in NO_SPACE:
+                raise
+            raise DiskFullError(
+                f"{self.uri_of(key)} cannot be written: {error.strerror}. {MAKE_ROOM}"
+            ) from None
         finally:
             draft.unlink(missing_ok=True)
 

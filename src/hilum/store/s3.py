@@ -1,33 +1,23 @@
 """A store in an S3 bucket, on Amazon or any compatible server."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import boto3
-from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, SSLError
 
-from hilum.errors import HilumError, RefusalError
 from hilum.settings import Settings
 from hilum.store.base import Entry, Store
+from hilum.store.outages import patiently
+from hilum.store.s3_errors import ConflictError, explained
+
+Answer = TypeVar("Answer")
 
 PARALLEL_DOWNLOADS = 8
-CHECK_CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the bucket's policy."
-CURES = {
-    "NoSuchBucket": "Create the bucket, or check its name and HILUM_S3_ENDPOINT.",
-    "InvalidAccessKeyId": CHECK_CREDENTIALS,
-    "SignatureDoesNotMatch": CHECK_CREDENTIALS,
-    "AccessDenied": CHECK_CREDENTIALS,
-    "403": CHECK_CREDENTIALS,
-}
-
-
-class _ConflictError(HilumError):
-    pass
 
 
 class S3Store(Store):
@@ -45,91 +35,77 @@ class S3Store(Store):
             max_pool_connections=4 * PARALLEL_DOWNLOADS,
         )
         ca_file = str(settings.s3_ca_file) if settings.s3_ca_file else None
-        with self._explained(""):
+        with explained(self.uri_of("")):
             self._client = boto3.Session().client(
                 "s3", endpoint_url=settings.s3_endpoint, verify=ca_file, config=config
             )
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         prefix = self._prefix + (f"{folder}/" if folder else "")
-        pages = self._client.get_paginator("list_objects_v2")
-        with self._explained(folder):
-            for page in pages.paginate(Bucket=self._bucket, Prefix=prefix):
-                for item in page.get("Contents", []):
-                    key = item["Key"].removeprefix(self._prefix)
-                    # As in a folder, hidden names are left out. So are folder markers and "..".
-                    if all(part and not part.startswith(".") for part in key.split("/")):
-                        yield Entry(key, f"{item['Size']}:{item['ETag']}")
+        query: dict[str, Any] = {"Bucket": self._bucket, "Prefix": prefix}
+        while True:
+            page = self._ask(folder, partial(self._client.list_objects_v2, **query))
+            for item in page.get("Contents", []):
+                key = item["Key"].removeprefix(self._prefix)
+                # As in a folder, hidden names are left out. So are folder markers and "..".
+                if all(part and not part.startswith(".") for part in key.split("/")):
+                    yield Entry(key, f"{item['Size']}:{item['ETag']}")
+            if not page["IsTruncated"]:
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
 
     def entry(self, key: str) -> Entry:
-        with self._explained(key):
-            head = self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)
+        head = self._ask(key, lambda: self._client.head_object(**self._place(key)))
         return Entry(key, f"{head['ContentLength']}:{head['ETag']}")
 
     def fingerprint(self, entry: Entry) -> str:
         return entry.stamp  # the server derives an ETag from the content, so nothing is read
 
     def read(self, key: str, first_bytes: int | None = None) -> bytes:
-        with self._explained(key):
-            body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"]
+        def download() -> bytes:
+            body = self._client.get_object(**self._place(key))["Body"]
             with body:
                 return body.read(first_bytes)
 
+        return self._ask(key, download)
+
     def write(self, key: str, data: bytes) -> None:
-        with self._explained(key):
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+        self._ask(key, lambda: self._client.put_object(**self._place(key), Body=data))
 
     def create(self, key: str, data: bytes) -> bool:
+        put = partial(self._client.put_object, **self._place(key), Body=data, IfNoneMatch="*")
         while True:
             try:
-                with self._explained(key):
-                    self._client.put_object(
-                        Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*"
-                    )
+                self._ask(key, put)
                 return True
             except FileExistsError:
                 return False
-            except _ConflictError:  # Amazon's answer until the other writer has won or lost
+            except ConflictError:  # Amazon's answer until the other writer has won or lost
                 time.sleep(0.2)
 
     def upload(self, key: str, path: Path) -> None:
-        with self._explained(key):
-            self._client.upload_file(str(path), self._bucket, self._prefix + key)
+        self._ask(key, lambda: self._client.upload_file(str(path), **self._place(key)))
 
     def delete(self, key: str) -> None:
-        with self._explained(key):
-            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+        self._ask(key, lambda: self._client.delete_object(**self._place(key)))
 
     def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
         def download(key: str) -> None:
-            (scratch / key).parent.mkdir(parents=True, exist_ok=True)
-            with self._explained(key):
-                self._client.download_file(self._bucket, self._prefix + key, str(scratch / key))
+            (copy := scratch / key).parent.mkdir(parents=True, exist_ok=True)
+            self._ask(
+                key, lambda: self._client.download_file(**self._place(key), Filename=str(copy))
+            )
 
         with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
             list(pool.map(download, [key for key in keys if not (scratch / key).exists()]))
         return scratch
 
-    @contextmanager
-    def _explained(self, key: str) -> Iterator[None]:
-        uri = self.uri_of(key)
-        try:
-            yield
-        except ClientError as error:
-            code = error.response["Error"].get("Code", "")
-            if code in ("NoSuchKey", "404"):
-                raise FileNotFoundError(f"{uri} does not exist") from None
-            if code == "PreconditionFailed":
-                raise FileExistsError(uri) from None
-            if code == "ConditionalRequestConflict":
-                raise _ConflictError(f"{uri} is being written by another process.") from None
-            if code in CURES:
-                raise RefusalError(f"{uri}: the server answers {code}. {CURES[code]}") from None
-            raise HilumError(f"{uri}: {error}") from None
-        except NoCredentialsError:
-            raise RefusalError(f"{uri}: there are no credentials. {CHECK_CREDENTIALS}") from None
-        except SSLError as error:
-            cure = "If a private authority signed its certificate, set HILUM_S3_CA_FILE."
-            raise RefusalError(f"{uri}: {error}. {cure}") from None
-        except (BotoCoreError, Boto3Error) as error:
-            raise HilumError(f"{uri}: {error}. Check the server and HILUM_S3_ENDPOINT.") from None
+    def _place(self, key: str) -> dict[str, Any]:
+        return {"Bucket": self._bucket, "Key": self._prefix + key}
+
+    def _ask(self, key: str, request: Callable[[], Answer]) -> Answer:
+        def attempt() -> Answer:
+            with explained(self.uri_of(key)):
+                return request()
+
+        return patiently(attempt)

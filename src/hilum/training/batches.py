@@ -3,7 +3,7 @@
 import os
 
 import numpy as np
-from torch import Tensor
+from torch import Generator, Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
@@ -28,6 +28,7 @@ def passes(
         collate_fn=collate,
         num_workers=resources.loader_workers,
         worker_init_fn=_leave_process_group,
+        generator=Generator(),  # or starting it would draw from the one that dropout uses
         pin_memory=world.device.type == "cuda",
     )
 

@@ -63,6 +63,9 @@ class TrainingState:
         self.network.load_state_dict(groups["now"])
         moments = {int(group): groups[group] for group in groups if group.isdecimal()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        for weight, own in self.optimiser.state.items():  # laid out like the weight, as they were
+            for name in (name for name in own if own[name].ndim):
+                own[name] = torch.empty_like(weight).copy_(own[name])
         if rest["scaler"]:  # empty if the checkpoint comes from a card that needed no scaling
             self.scaler.load_state_dict(rest["scaler"])
         self.task_memory.update(rest["task_memory"])

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 import torch
+from numpy.random import SeedSequence
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import Dataset
@@ -113,8 +114,25 @@ class Trainer:
     def _resume(self) -> None:
         found = self.sink.latest() if self.world.is_leader else None
         if checkpoint := self.world.bytes_from(0, found or b""):
+            if self.world.size > 2:
+                self._rehearse()
             self.state.restore(checkpoint)
             log.info("resumed", at_step=self.state.history.step)
+
+    def _rehearse(self) -> None:
+        """After its first step, DDP regroups the gradients, which changes how their sums round."""
+        self.loss.train()
+        self.accumulate_gradients(
+            passes(self.task.samples(), range(1), self.spec.batch_size, self.resources, self.world)
+        )
+        self.state.optimiser.zero_grad()
+
+    def _seed(self, *moment: int) -> None:
+        """Dropout and the like then depend on the step alone, and no generator needs saving."""
+        seed = int(SeedSequence([self.spec.seed, self.world.rank, *moment]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.world.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
     def _train(self, steps: range) -> None:
         self.loss.train()
@@ -124,6 +142,7 @@ class Trainer:
             passes(samples, steps, self.spec.batch_size, self.resources, self.world)
         )
         for step in steps:
+            self._seed(step)
             batch = islice(batches, self.resources.gradient_accumulation)
             unrecorded.append(self.accumulate_gradients(batch))
             self._descend(learning_rate(step, self.peak_rate, self.spec))
@@ -171,6 +190,7 @@ class Trainer:
         progress("training", done, total, loss=sum(parts.values()), parts=parts, **figures)
 
     def _finish_epoch(self, epoch: int) -> None:
+        self._seed(self.state.history.step, epoch)
         self.world.adopt_leaders_buffers(self.task.network)
         score = self.task.validate(self.world)
         if epoch < self.spec.epochs:

@@ -1,0 +1,69 @@
+"""Naming a failure, and passing it up in a process's output, which needs no working store."""
+
+import json
+import signal
+from contextlib import suppress
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from hilum.errors import NO_SPACE_WORDS, DiskFullError, HilumError, RefusalError, StoppedError
+from hilum.telemetry import log
+
+# Any of a step's processes may fail, and its supervisor then says which failure is the step's.
+Event = Literal["process failed", "step failed"]
+
+PEERS_MISSING = "PeersMissing"
+OUT_OF_MEMORY = HilumError(
+    "It was killed, most likely for lack of memory. Raise the step's memoryGib below "
+    "resources.steps, raise resources.gradientAccumulation or lower resources.tileMegavoxels.",
+    "OutOfMemory",
+)
+
+
+class Failure(BaseModel):
+    reason: str
+    message: str
+
+    @classmethod
+    def of(cls, error: HilumError) -> Self:
+        return cls(reason=error.reason, message=str(error))
+
+    def error(self) -> HilumError:
+        kind = RefusalError if self.reason == RefusalError.reason else HilumError
+        return kind(self.message, self.reason)
+
+
+def named(error: Exception) -> HilumError:
+    if isinstance(error, HilumError):
+        return error
+    if type(error).__name__ == "OutOfMemoryError":  # torch's, which not every image can import
+        cure = "Raise resources.gradientAccumulation or lower resources.tileMegavoxels."
+        return HilumError(f"The GPU ran out of memory. {cure}", "GpuOutOfMemory")
+    if isinstance(error, MemoryError) or "is killed by signal: Killed" in str(error):  # a loader
+        return OUT_OF_MEMORY
+    if NO_SPACE_WORDS.search(str(error)):
+        return DiskFullError(
+            f"Scratch space is full ({error}). Free some, or set HILUM_SCRATCH to a larger disk."
+        )
+    return HilumError(f"{type(error).__name__}: {error}.")
+
+
+def error_for(exit_status: int) -> HilumError:
+    """What is known of a process that left no cause of its own."""
+    if exit_status in (-signal.SIGTERM, StoppedError.exit_status):
+        return StoppedError("Stopped by a signal.")
+    if exit_status == -signal.SIGKILL:
+        return OUT_OF_MEMORY
+    return HilumError(f"A process ended with status {exit_status}.")
+
+
+def announce(event: Event, error: HilumError) -> None:
+    log.error(event, **Failure.of(error).model_dump())
+
+
+def announced(event: Event, line: str) -> HilumError | None:
+    with suppress(ValueError, TypeError, KeyError):
+        if (fields := json.loads(line))["event"] == event:
+            return Failure.model_validate(fields).error()
+    return None

@@ -1,0 +1,49 @@
+"""A training's checkpoints in the store: the latest, and one to fall back on."""
+
+import hashlib
+import re
+
+from hilum.store import Store
+from hilum.telemetry import log
+
+NAME = re.compile(r"checkpoint-(?P<number>\d+)-(?P<sha256>[0-9a-f]{64})\.safetensors")
+
+
+class StoredCheckpoints:
+    """They lie beside the step's result, so that any run with the same step continues from them."""
+
+    def __init__(self, store: Store, step_key: str) -> None:
+        self._store, self._folder = store, step_key
+        self._last_good: str | None = None
+
+    def save(self, checkpoint: bytes) -> None:
+        earlier = self._newest_first()
+        number = int(earlier[0]["number"]) + 1 if earlier else 1
+        name = f"checkpoint-{number:08d}-{hashlib.sha256(checkpoint).hexdigest()}.safetensors"
+        self._store.write(f"{self._folder}/{name}", checkpoint)
+        # Only lower numbers go, so two runs with this step cannot leave each other with none.
+        fallback, self._last_good = self._last_good, name
+        self._delete([found for found in earlier if found[0] != fallback])
+
+    def latest(self) -> bytes | None:
+        """The newest that is whole."""
+        for found in self._newest_first():
+            key = f"{self._folder}/{found[0]}"
+            if (checkpoint := self._store.read_if_present(key)) is None:
+                continue  # another run has just pruned it
+            if hashlib.sha256(checkpoint).hexdigest() == found["sha256"]:
+                self._last_good = found[0]
+                return checkpoint
+            log.warning("damaged checkpoint passed over", uri=self._store.uri_of(key))
+        return None
+
+    def discard(self) -> None:
+        self._delete(self._newest_first())
+
+    def _newest_first(self) -> list[re.Match[str]]:
+        names = (e.key.removeprefix(f"{self._folder}/") for e in self._store.entries(self._folder))
+        return [found for name in sorted(names, reverse=True) if (found := NAME.fullmatch(name))]
+
+    def _delete(self, checkpoints: list[re.Match[str]]) -> None:
+        for found in checkpoints:
+            self._store.delete(f"{self._folder}/{found[0]}")

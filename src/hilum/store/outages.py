@@ -1,0 +1,48 @@
+"""Waiting for a store that is down. Work under way does; a command that has just begun does not."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from hilum.errors import StoreUnavailableError
+from hilum.telemetry import log
+
+Answer = TypeVar("Answer")
+
+PAUSE_S = 2
+WARN_EVERY_S = 20
+
+
+@dataclass
+class Patience:
+    seconds: float  # lowering it also ends a wait that has begun
+
+
+_in_force = [Patience(0)]
+
+
+@contextmanager
+def waiting_for_stores(seconds: float) -> Iterator[Patience]:
+    """For every store and thread of this process."""
+    _in_force.append(Patience(seconds))
+    try:
+        yield _in_force[-1]
+    finally:
+        _in_force.pop()
+
+
+def patiently(request: Callable[[], Answer]) -> Answer:
+    began, next_warning_s = time.monotonic(), 0.0
+    while True:
+        try:
+            return request()
+        except StoreUnavailableError as error:
+            waited_s = time.monotonic() - began
+            if waited_s >= _in_force[-1].seconds:
+                raise
+            if waited_s >= next_warning_s:
+                log.warning("waiting for the store", waited_s=round(waited_s), cause=str(error))
+                next_warning_s = waited_s + WARN_EVERY_S
+            time.sleep(PAUSE_S)
