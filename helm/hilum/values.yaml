@@ -41,8 +41,10 @@ jobs:
   steps:
     index: {cpus: 1, memoryGib: 2, scratchGib: 1}
     preprocess: {cpus: 1, memoryGib: 6, scratchGib: 4}
+    mask: {cpus: 2, memoryGib: 8, scratchGib: 2}
     train: {cpus: 8, reservedCpus: 4, memoryGib: 16, scratchGib: 20}
     detect: {cpus: 2, memoryGib: 8, scratchGib: 2}
+    segment: {cpus: 2, memoryGib: 12, scratchGib: 2}
     explain: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
     review: {cpus: 1, memoryGib: 2, scratchGib: 2}
     fuse: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}

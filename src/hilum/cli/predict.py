@@ -24,7 +24,10 @@ class Device(StrEnum):
 
 def predict(
     model: Annotated[
-        str, typer.Argument(help="A model file, its s3:// URI, or the name of a complete run.")
+        str,
+        typer.Argument(
+            help="A model file, its s3:// URI, the name of a complete run, or graph-cut."
+        ),
     ],
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Scan files, folders or s3:// URIs.")
@@ -38,16 +41,22 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Apply a model to new scans or images."""
+    from hilum.spec.lung_masks import GRAPH_CUT
     from hilum.steps.predict import Predicted, Request
     from hilum.steps.stored_models import find_model
     from hilum.steps.tasks import task_function
 
     request = Request(inputs, out.absolute(), device.value, heat_maps)
     with showing_progress():
-        bundle = find_model(model, chosen_store(store))
-        if heat_maps and bundle.card.task != "classification":
-            raise RefusalError(f"--heat-maps is for classifiers, not {bundle.card.task} models.")
-        done: Predicted = task_function(bundle.card.task, "predict", "predict")(bundle, request)
+        bundle = None if model == GRAPH_CUT else find_model(model, chosen_store(store))
+        task = bundle.card.task if bundle else "segmentation"
+        if heat_maps and task != "classification":
+            raise RefusalError(f"--heat-maps is for classifiers, not for {task}.")
+        done: Predicted = (
+            task_function(task, "predict", "predict")(bundle, request)
+            if bundle
+            else task_function(task, "mask_files", "write_graph_cuts")(request)
+        )
 
     predictions = done.scans
     if as_json:

@@ -1,5 +1,6 @@
 """Listing a classification source: a table of images, or else a folder for each class."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -30,14 +31,14 @@ def index_images(
 ) -> tuple[Manifest, dict[str, FileFacts]]:
     """The manifest, without folds, and the facts to pass as `known` next time."""
     files = survey_images(source, known)
-    key, table = _table(source, spec, list(files))
+    key, table = find_table(source, spec, list(files), COLUMNS)
     if table:
         table.ids("label")
         cases = table_cases(source, key, table, files)
     else:
         cases = _folder_cases(source, files)
     _refuse_odd_classes(source, cases)
-    _name_patients(source, cases, spec)
+    name_patients(source, cases, spec)
     for done, case in enumerate(cases, 1):
         fingerprint(source, case, files)
         if done % 100 == 0 or done == len(cases):
@@ -53,9 +54,11 @@ def index_images(
     return Manifest(source=source.uri, cases=by_id, notes=[*filter(None, notes)]), files
 
 
-def _table(source: Store, spec: Data, keys: list[str]) -> tuple[str, Table | None]:
+def find_table(
+    source: Store, spec: Data, keys: list[str], columns: Sequence[str]
+) -> tuple[str, Table | None]:
     def read(key: str) -> Table:
-        return read_table(source.uri_of(key), source.read(key), COLUMNS)
+        return read_table(source.uri_of(key), source.read(key), columns)
 
     if spec.table:
         if (key := str(PurePosixPath(spec.table))) not in keys:
@@ -107,13 +110,13 @@ def _refuse_odd_classes(source: Store, cases: list[Case]) -> None:
     _refuse_alike("classes", classes)
 
 
-def _name_patients(source: Store, cases: list[Case], spec: Data) -> None:
+def name_patients(source: Store, cases: list[Case], spec: Data) -> None:
     unnamed = [case for case in cases if not case.patient]
     if unnamed and not spec.each_image_is_a_patient:
         raise RefusalError(
             f"{source.uri} does not tell the patient of {some([case.title for case in unnamed])}, "
             "and one patient in both training and test would inflate the score. Use "
-            "CLASS/PATIENT/ folders or a patient column, or set data.eachImageIsAPatient: true."
+            "a folder for each patient or a patient column, or set data.eachImageIsAPatient: true."
         )
     _refuse_alike("patients", sorted({case.patient for case in cases}))
     for case in unnamed:

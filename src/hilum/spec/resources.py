@@ -21,8 +21,10 @@ class Requests(Block):
 class StepRequests(Block):
     index: Requests = Requests()
     preprocess: Requests = Requests()
+    mask: Requests = Requests()
     train: Requests = Requests()
     detect: Requests = Requests()
+    segment: Requests = Requests()
     explain: Requests = Requests()
     review: Requests = Requests()
     fuse: Requests = Requests()

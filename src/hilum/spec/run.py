@@ -10,13 +10,24 @@ from hilum.spec.classification import Classification
 from hilum.spec.data import Data, Split
 from hilum.spec.detection import Detection
 from hilum.spec.resources import Placement, Resources
+from hilum.spec.segmentation import AGREEMENT, Segmentation
 from hilum.spec.training import Training
 
-TASKS = ("detection", "classification")
+TASKS = ("detection", "segmentation", "classification")
 PINNED = ("data", "split", *TASKS, "training")
 
 # Where a task's defaults differ from the blocks' own, which are those of detection.
 TASK_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+    "segmentation": {
+        "training": {
+            "optimiser": "adamw",
+            "learningRates": [2e-3],
+            "weightDecay": 0.01,
+            "stepsPerEpoch": 250,
+            "warmupSteps": 100,
+            "patience": 10,
+        },
+    },
     "classification": {
         "split": {"validationShare": 0.2},
         "training": {
@@ -50,6 +61,8 @@ class RunSpec(Block):
     split: Split = Split()
     detection: Detection | None = None
     """Lung-nodule detection with a 3D R-FCN. A run has exactly one task."""
+    segmentation: Segmentation | None = None
+    """Segmentation of slices or volumes with U-Nets. A run has exactly one task."""
     classification: Classification | None = None
     """Classification of slices with a heat-map-guided ensemble. A run has exactly one task."""
     training: Training = Training()
@@ -72,6 +85,12 @@ class RunSpec(Block):
     def named_models(self) -> list[str]:
         """The runs and files that the task takes weights from."""
         return list(getattr(self, self.task).named_models)
+
+    @property
+    def caveat(self) -> str | None:
+        """What is shown beside every score."""
+        is_agreement = self.segmentation and self.segmentation.masks != "files"
+        return " ".join(filter(None, (self.data.caveat, AGREEMENT * bool(is_agreement)))) or None
 
     def block(self, kind: type[TaskBlock]) -> TaskBlock:
         """The task's settings, for code that knows which task it serves."""

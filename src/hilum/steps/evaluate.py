@@ -14,7 +14,7 @@ from hilum.steps.sweeps import trainings
 
 
 def score_label(context: Context, name: str, value: float, interval: tuple[float, float]) -> Score:
-    is_estimate, caveat = len(context.manifest.folds) > 1, context.spec.data.caveat
+    is_estimate, caveat = len(context.manifest.folds) > 1, context.spec.caveat
     return Score(name=name, value=value, interval=interval, is_estimate=is_estimate, caveat=caveat)
 
 
@@ -35,7 +35,7 @@ def background(context: Context, models: Iterable[str]) -> Background:
 
 def publish_report(context: Context, page: str, metrics: dict[str, Any]) -> None:
     """`metrics` has the final figures, `final_model`, `models` and `refused_test_scans`."""
-    metrics |= {"folds": len(context.manifest.folds), "caveat": context.spec.data.caveat}
+    metrics |= {"folds": len(context.manifest.folds), "caveat": context.spec.caveat}
     (context.output / "metrics.json").write_text(json.dumps(metrics, indent=1))
     (context.output / "report.html").write_text(page, encoding="utf-8")
     files = context.results.upload(context.step.key, context.output)

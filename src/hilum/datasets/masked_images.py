@@ -1,0 +1,182 @@
+"""Listing a segmentation source: images and their masks, paired by a table or by their names."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from hilum.datasets.discovery import FileFacts, find_scans, other_files
+from hilum.datasets.image_cases import picture_case, survey_images
+from hilum.datasets.image_tables import PARTS, table_cases
+from hilum.datasets.indexing import fingerprint
+from hilum.datasets.labelled_images import find_table, name_patients
+from hilum.datasets.manifest import Case, Manifest
+from hilum.errors import RefusalError, some
+from hilum.imaging.files import scan_suffix
+from hilum.imaging.images import is_image
+from hilum.spec.data import Data
+from hilum.store import Store
+from hilum.telemetry import progress
+
+MASK_WORD = r"(?:masks?|segs?|segmentations?|labels?|gt)"
+IMAGE_WORD = r"(?:images?|imgs?|imaging|scans?|volumes?|ct)"
+MASK_FOLDER = re.compile(rf"(?:.*[-_ ])?{MASK_WORD}(?:tr|ts)?|seg-lungs-luna16")
+IMAGE_FOLDER = re.compile(rf"(?:.*[-_ ])?{IMAGE_WORD}(?:tr|ts)?|subset\d+")
+MASK_STEM = re.compile(rf"(?:^|[-_. ]){MASK_WORD}$|^{MASK_WORD}[-_. ]")
+IMAGE_STEM = re.compile(rf"(?:^|[-_. ]){IMAGE_WORD}$|^{IMAGE_WORD}[-_. ]")
+
+
+def index_pairs(
+    source: Store, spec: Data, known: dict[str, FileFacts], *, with_masks: bool
+) -> tuple[Manifest, dict[str, FileFacts]]:
+    """The manifest, without folds, and the facts to pass as `known` next time."""
+    entries = [entry for entry in source.entries() if "__MACOSX" not in entry.key.split("/")]
+    files = survey_images(source, known, entries)
+    key, table = find_table(source, spec, list(files), ["image"])
+    masks = _cases(source, {k: facts for k, facts in files.items() if is_mask(k)})
+    if table:
+        cases = table_cases(source, key, table, files)
+    else:
+        cases = _cases(source, {k: facts for k, facts in files.items() if not is_mask(k)})
+    _refuse_unsound(source, cases)
+    _place(cases, files, spec, by_folders=not table)
+    name_patients(source, cases, spec)
+
+    for case in cases:
+        if case.mask:  # a table's, which may have a data file too
+            case.files.remove(case.mask)
+            named, case.mask = _cases(source, {case.mask: files[case.mask]}), None
+            if with_masks:
+                _give(case, named)
+    if with_masks:
+        strays = _pair([case for case in cases if not case.mask], masks)
+        cases += [] if table else strays
+        if not any(case.mask for case in cases):
+            raise RefusalError(
+                f"{source.uri} has no image with a mask. Put them under the same names in images/ "
+                "and masks/, pair them in a table, or set segmentation.masks: graph-cut."
+            )
+    for done, case in enumerate(cases, 1):
+        fingerprint(source, case, files)
+        if done % 100 == 0 or done == len(cases):
+            progress("fingerprinting", done, len(cases))
+
+    notes = [
+        f"The scans are those of {key}." if table else None,
+        other_files(cases, files.keys() - {key}),
+        f"The {len(cases)} scans are of {len({case.patient for case in cases})} patients.",
+    ]
+    by_id = {case.id: case for case in sorted(cases, key=lambda case: case.id)}
+    return Manifest(source=source.uri, cases=by_id, notes=[*filter(None, notes)]), files
+
+
+def is_mask(key: str) -> bool:
+    """The innermost folder that speaks of images or of masks decides, unless the name does."""
+    roles = [bool(MASK_FOLDER.fullmatch(f)) for f in _folders(key.lower()) if _tells_role(f)]
+    return bool(MASK_STEM.search(stem_of(key).lower())) or (bool(roles) and roles[-1])
+
+
+def stem_of(key: str) -> str:
+    path = PurePosixPath(key)
+    return path.name[: -len(suffix)] if (suffix := scan_suffix(key)) else path.stem
+
+
+def _cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
+    volumes = find_scans(source, {key: facts for key, facts in files.items() if not is_image(key)})
+    return [picture_case(key, [key]) for key in files if is_image(key)] + volumes
+
+
+def _refuse_unsound(source: Store, cases: list[Case]) -> None:
+    if not cases:
+        raise RefusalError(
+            f"{source.uri} holds no images, or does not exist. "
+            "Point data.source or --source at the data."
+        )
+    pictures, volumes = (
+        [case for case in cases if case.files and is_image(case.files[0]) == kind]
+        for kind in (True, False)
+    )
+    if pictures and volumes:
+        raise RefusalError(
+            f"{source.uri} has both pictures ({some([case.title for case in pictures], 1)}) and "
+            f"volumes ({some([case.title for case in volumes], 1)}), whose scores do not compare. "
+            "Keep one kind, or list that kind in a table."
+        )
+    for case in pictures:
+        if len(case.files) > 1 + bool(case.mask):
+            case.refusal = "it is a folder of pictures; give each a row of its own"
+
+
+def _place(cases: list[Case], files: dict[str, FileFacts], spec: Data, *, by_folders: bool) -> None:
+    """[SPLIT/][PATIENT/]FILE, below any folders that all share. DICOM names its own patient."""
+    places = {case.id: _place_of(case.files[0]) for case in cases if case.files}
+    while all(places.values()) and len({folders[0] for folders in places.values()}) == 1:
+        places = {scan: folders[1:] for scan, folders in places.items()}
+    for case in cases:
+        case.label, first = None, (case.files or [case.id])[0]
+        folders = places.get(case.id, []) if by_folders else []
+        if folders and folders[0].lower() in PARTS:
+            case.part = PARTS[folders.pop(0).lower()]
+        if case.patient and not by_folders:
+            continue
+        if first in files and (header := files[first].header):
+            case.patient = header.patient
+        elif spec.each_image_is_a_patient or not (folders or is_image(first)):
+            case.patient = "/".join(
+                [*_place_of(first), stem_of(first)]
+                if folders or not by_folders
+                else [stem_of(first)]
+            )
+        else:
+            case.patient = folders[0] if folders else ""
+
+
+def _pair(cases: list[Case], masks: list[Case]) -> list[Case]:
+    """Returns the masks that no image has, as refused cases."""
+    by_name = defaultdict(list)
+    for mask in masks:
+        by_name[_pairing_name(mask.files[0])].append(mask)
+    owners: dict[str, Case] = {}
+    for case in (case for case in cases if case.files):
+        first = PurePosixPath(case.files[0])
+        names = [_pairing_name(str(first))]
+        if not (is_image(first.name) or scan_suffix(first.name)):  # by a series' id or folder
+            names = [case.id.lower(), _pairing_name(f"{first.parent}.nii")]
+        name = next((name for name in names if name in by_name), names[0])
+        _give(case, by_name.get(name, []))
+        if case.mask and (other := owners.setdefault(name, case)) is not case:
+            case.refusal = other.refusal = f"two images match {case.mask}; pair them in a table"
+    cause = "it is a mask, and no image has its name; add the image or remove the mask"
+    strays = [mask.files[0] for name in by_name.keys() - owners.keys() for mask in by_name[name]]
+    return [Case(id=key, patient=key, files=[key], refusal=cause) for key in strays]
+
+
+def _give(case: Case, masks: list[Case]) -> None:
+    """The mask's files go last."""
+    if not masks or not (is_image(key := masks[0].files[0]) or scan_suffix(key)):
+        case.refusal = case.refusal or "it has no mask; add a picture or volume of the same name"
+        return
+    case.mask, case.refusal = key, case.refusal or masks[0].refusal
+    case.files += masks[0].files
+    if len(masks) > 1:
+        case.refusal = f"it has the masks {some([mask.files[0] for mask in masks])}; keep one"
+
+
+def _pairing_name(key: str) -> str:
+    key = key.lower()
+    stem = stem_of(key)
+    if {"imagestr", "imagests"} & set(_folders(key)):  # nnU-Net numbers each channel's file
+        stem = stem.removesuffix("_0000")
+    stem = IMAGE_STEM.sub("", MASK_STEM.sub("", stem))
+    return "/".join(filter(None, [*_place_of(key), stem]))
+
+
+def _place_of(key: str) -> list[str]:
+    return [folder for folder in _folders(key) if not _tells_role(folder.lower())]
+
+
+def _folders(key: str) -> list[str]:
+    return key.split("/")[:-1]
+
+
+def _tells_role(folder: str) -> bool:
+    return bool(MASK_FOLDER.fullmatch(folder) or IMAGE_FOLDER.fullmatch(folder))

@@ -1,0 +1,126 @@
+"""Lung masks that need no training: a coarse guess from thresholds, and a min-cut around it."""
+
+import numpy as np
+from scipy import ndimage
+
+from hilum.imaging.geometry import Flags, Floats
+from hilum.imaging.intensities import rough_hu
+from hilum.imaging.lung_seeds import LEFT, RIGHT, box_around, distance_to, seed_lungs
+from hilum.imaging.lungs import AIR_BELOW_HU, fill_slices
+from hilum.imaging.min_cut import cut_band
+from hilum.imaging.stacks import Labels, Masker, Stack, Values, resize
+from hilum.spec.lung_masks import GRAPH_CUT, THRESHOLD
+
+SEED_VOXEL_MM, CUT_VOXEL_MM = 3.0, 1.5
+BAND_MM = 4.5  # to either side of the guess's outline
+INTENSITY_WEIGHT = 2.0  # what a voxel of plain lung gains inside, and one of tissue outside
+SMOOTHNESS = 1.0
+
+VESSEL_RADIUS_MM = 4.0
+CLOSING_MM = 16.0
+LARGEST_NODULE_MM = 36.0
+SHALLOWEST_DENT_MM = 4.0
+SMALLEST_SHARE = 0.05  # of the largest pocket of air, for the plain threshold
+
+
+def graph_cut_lungs(stack: Stack) -> Labels:
+    """RIGHT and LEFT, on the stack's own grid. Where there are no lungs, it is empty."""
+    extent_mm, is_flat = stack.likely_spacing_mm * stack.shape, stack.shape[0] == 1
+    hu = resize(rough_hu(stack.values[0]), _shape_for(CUT_VOXEL_MM, extent_mm, stack.shape))
+    coarse = hu if is_flat else resize(hu, _shape_for(SEED_VOXEL_MM, extent_mm, hu.shape))
+    seeds = seed_lungs(coarse, extent_mm / coarse.shape)
+    if not seeds.any():
+        return np.zeros(stack.shape, np.uint8)
+
+    sides = [_Side(seeds == side, extent_mm / seeds.shape) for side in (RIGHT, LEFT)]
+    lungs = _cut(hu, sides, float(np.median(coarse[seeds > 0])), extent_mm / hu.shape)
+    nearer = np.where(sides[1].outside_mm < sides[0].outside_mm, np.uint8(LEFT), np.uint8(RIGHT))
+    for axis in (2, 1, 0):
+        old, new = nearer.shape[axis], stack.shape[axis]
+        nearer = nearer.take((2 * np.arange(new) + 1) * old // (2 * new), axis)
+    return nearer * (resize(lungs, stack.shape) > 0.5)
+
+
+def threshold_mask(stack: Stack) -> Labels:
+    """The baseline: air that no slice's border touches, less small pockets, with holes filled."""
+    air = rough_hu(stack.values[0]) < AIR_BELOW_HU
+    parts, _ = ndimage.label(air & fill_slices(~air, axis=0))
+    sizes = np.bincount(parts.ravel())
+    sizes[0] = 0
+    return fill_slices((sizes > SMALLEST_SHARE * sizes.max())[parts], axis=0).astype(np.uint8)
+
+
+METHODS: dict[str, Masker] = {THRESHOLD: threshold_mask, GRAPH_CUT: graph_cut_lungs}
+
+
+class _Side:
+    """One lung of the guess, on the coarse grid."""
+
+    def __init__(self, air: Flags, spacing_mm: Floats) -> None:
+        self.outside_mm = np.full(air.shape, 2 * CLOSING_MM, np.float32)  # negative within
+        self.dents = np.zeros(air.shape, np.float32)
+        if not air.any():
+            return
+        border = np.where(np.array(air.shape) > 1, CLOSING_MM // spacing_mm + 1, 0).astype(int)
+        box = box_around(air, border)
+        # Where the scan ends sooner than the border, the closing needs empty room all the same.
+        (tight,) = ndimage.find_objects(air[box].astype(np.uint8))
+        room = [
+            (b - s.start, b - n + s.stop)
+            for b, s, n in zip(border, tight, air[box].shape, strict=True)
+        ]
+        inner = tuple(slice(before, -after or None) for before, after in room)
+
+        lung = _filled(air[box], spacing_mm)
+        dents = _wall_dents(np.pad(lung, room), spacing_mm)[inner]
+        lung = _filled(lung | dents, spacing_mm)
+        self.outside_mm[box] = distance_to(lung, spacing_mm) - distance_to(~lung, spacing_mm)
+        self.dents[box] = dents
+
+
+def _wall_dents(lung: Flags, spacing_mm: Floats) -> Flags:
+    """Where vessels enter, and nodules could be. The hilum and the heart make larger dents."""
+    outside_mm = distance_to(lung, spacing_mm)
+    vessels = distance_to(outside_mm > VESSEL_RADIUS_MM, spacing_mm) > VESSEL_RADIUS_MM
+    closed_mm = distance_to(outside_mm > CLOSING_MM, spacing_mm) - CLOSING_MM
+    # The thin film that a closing lays over every ripple would join all dents.
+    cores, _ = ndimage.label(~(lung | vessels) & (closed_mm > SHALLOWEST_DENT_MM))
+    boxes = ndimage.find_objects(cores)
+    widths_mm = [max([s.stop - s.start - 1 for s in box] * spacing_mm) for box in boxes]
+    nodules = (np.array([np.inf, *widths_mm]) <= LARGEST_NODULE_MM)[cores]
+    if nodules.any():
+        nodules = (closed_mm > 0) & (distance_to(nodules, spacing_mm) <= 2 * SHALLOWEST_DENT_MM)
+    return (vessels | nodules) & ~lung
+
+
+def _filled(mask: Flags, spacing_mm: Floats) -> Flags:
+    """A hole that is larger than a nodule is the dome of the diaphragm."""
+    return fill_slices(mask, 0, np.pi * (LARGEST_NODULE_MM / 2) ** 2 / spacing_mm[1:].prod())
+
+
+def _cut(hu: Values, sides: list[_Side], lung_hu: float, spacing_mm: Floats) -> Flags:
+    outside_mm = resize(np.minimum(*(side.outside_mm for side in sides)), hu.shape)
+    dents = resize(np.maximum(*(side.dents for side in sides)), hu.shape) > 0.3
+    box = box_around(outside_mm < BAND_MM, np.ones(3, np.int64))
+    lungs, hu, outside_mm, dents = np.zeros(hu.shape, bool), hu[box], outside_mm[box], dents[box]
+    band = (np.abs(outside_mm) < BAND_MM) & ~dents
+    around = hu[(outside_mm > 0) & (outside_mm < 2 * BAND_MM) & (hu > AIR_BELOW_HU)]
+    tissue_hu = float(np.median(around)) if len(around) else 0.0
+
+    lungness = ((lung_hu + tissue_hu - 2 * hu[band]) / (tissue_hu - lung_hu)).clip(-1, 1)
+    edges, smoothness = (
+        hu.clip(lung_hu, tissue_hu)[None],
+        SMOOTHNESS * spacing_mm.min() / spacing_mm,
+    )
+    start = (outside_mm < 0) | dents
+    cut = cut_band(band, start, INTENSITY_WEIGHT * lungness, edges, smoothness)
+    # The band may hold specks of other air, such as the rim of the trachea.
+    parts, count = ndimage.label(cut)
+    is_seeded = np.bincount(parts[cut & (outside_mm < 0)], minlength=count + 1) > 0
+    lungs[box] = _filled(is_seeded[parts], spacing_mm)
+    return lungs
+
+
+def _shape_for(voxel_mm: float, extent_mm: Floats, finest: tuple[int, ...]) -> list[int]:
+    shape: list[int] = np.clip(np.rint(extent_mm / voxel_mm), 1, finest).astype(int).tolist()
+    return shape

@@ -1,0 +1,66 @@
+"""Bringing values in any unit to a known scale."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hilum.imaging.prepared import AIR_HU
+from hilum.imaging.stacks import Stack, Values, resize
+from hilum.spec.segmentation import Scaling
+
+LUNG_HU, TISSUE_HU, BONE_HU = -850, 0, 600
+SAMPLED_VALUES = 200_000
+
+
+def rough_hu(values: NDArray[Any]) -> Values:
+    """(slices, rows, columns) of CT, with air and soft tissue about where HU has them.
+
+    Values that already look so are kept. Any others, such as 8-bit exports, are taken to be
+    linear in HU, and to show both air and tissue.
+    """
+    sample = _middle(values)
+    darkest, brightest = np.percentile(sample, [0.5, 99.5])
+    hu = values.astype(np.float32)
+    if not (values.min() < -500 and -400 < brightest < 3100 and np.median(sample) < 300):
+        air, tissue = _two_levels(sample.clip(darkest, brightest))
+        hu = (hu - air) * ((TISSUE_HU - LUNG_HU) / (tissue - air or 1)) + LUNG_HU
+    return np.clip(hu, AIR_HU, BONE_HU, out=hu)
+
+
+def normalised(stack: Stack, settings: Scaling) -> Values:
+    """From 0 to 1, on the stack's own grid."""
+    scaled = np.empty(stack.values.shape, np.float32)
+    for channel, values in enumerate(stack.values):
+        low, high = AIR_HU, BONE_HU
+        if settings.intensities == "ct":
+            values = rough_hu(values)
+        else:
+            low, high = np.percentile(values, [0.5, 99.5]).tolist()
+        scaled[channel] = (values.astype(np.float32, copy=False) - low) / (high - low or 1)
+    return np.clip(scaled, 0, 1, out=scaled)
+
+
+def network_input(stack: Stack, settings: Scaling) -> NDArray[np.float16]:
+    """(slices, channels, side, side), in training and prediction alike."""
+    resized = resize(normalised(stack, settings), [settings.size_pixels] * 2)
+    return np.ascontiguousarray(resized.swapaxes(0, 1), dtype=np.float16)
+
+
+def _middle(values: NDArray[Any]) -> Values:
+    """A sample that leaves out the corners, where scanners put padding darker than air."""
+    rows, columns = (np.linspace(-1, 1, side + 2)[1:-1] for side in values.shape[1:])
+    inside = np.hypot(rows[:, None], columns) < 0.9
+    sample = values[:: max(len(values) // 32, 1), inside].ravel()
+    return sample[:: max(len(sample) // SAMPLED_VALUES, 1)].astype(np.float32)
+
+
+def _two_levels(sample: Values) -> tuple[float, float]:
+    """The medians on either side of Otsu's threshold."""
+    ordered = np.sort(sample)
+    if ordered[0] == ordered[-1]:
+        return float(ordered[0]), float(ordered[0])
+    below = np.arange(1, len(ordered))
+    sums = np.cumsum(ordered - ordered.mean(), dtype=np.float64)[:-1]
+    split = 1 + (sums**2 / (below * below[::-1])).argmax()
+    return float(np.median(ordered[:split])), float(np.median(ordered[split:]))

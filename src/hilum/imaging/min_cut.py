@@ -1,0 +1,111 @@
+"""Exact minimum cuts, of a graph and of a band of voxels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hilum.imaging.geometry import Flags, Floats, Indices
+from hilum.imaging.stacks import Labels, Values
+
+UNITS = 256  # whole capacities for a cost of 1
+SURE = 1e-3  # a probability this near to 0 or 1 is not questioned
+REFINING_SMOOTHNESS = 1.0
+
+
+def min_cut(gains: Indices, pairs: Indices, costs: Indices) -> Flags:
+    """The nodes with the greatest sum of `gains`, less the `costs` of the `pairs` that they part.
+
+    `pairs` is (2, edges), and no cost is negative.
+    """
+    inside, nodes = np.zeros(len(gains), bool), np.arange(len(gains))
+    # A node that gains or loses more than all its edges cost is settled, and may settle others.
+    while len(nodes):
+        bonds = np.bincount(pairs.ravel(), np.tile(costs, 2), len(nodes))
+        settled = np.abs(gains) >= bonds
+        if settled.mean() < 0.02:
+            inside[nodes] = _source_side(gains, pairs, costs)
+            break
+        inside[nodes[settled & (gains > 0)]] = True
+        gains, pairs, costs = _without(settled, gains > 0, gains, pairs, costs)
+        nodes = nodes[~settled]
+    return inside
+
+
+def cut_band(band: Flags, start: Flags, gains: Values, values: Values, smoothness: Floats) -> Flags:
+    """`start`, with the voxels of `band` labelled anew.
+
+    A voxel of the band earns its one of `gains` inside the mask. Each face of the outline costs its
+    axis's `smoothness`, or less where `values` (channels, *shape) change across it.
+    """
+    voxels, pairs, costs = grid_edges(band, values, smoothness)
+    free = band.ravel()[voxels]
+    all_gains = np.zeros(len(voxels), np.int64)
+    all_gains[free] = np.rint(gains * UNITS)
+    mask = start.copy()
+    mask[band] = min_cut(*_without(~free, start.ravel()[voxels], all_gains, pairs, costs))
+    return mask
+
+
+def grid_edges(band: Flags, values: Values, smoothness: Floats) -> tuple[Indices, Indices, Indices]:
+    """The flat indices of the band and its neighbours, the pairs among those, and their costs."""
+    flat, axes = neighbour_pairs(band, np.logical_or)
+    channels = values.reshape(len(values), -1)
+    contrast = np.square(channels[:, flat[0]] - channels[:, flat[1]]).sum(axis=0)
+    usual = contrast.sum() / max(len(contrast), 1) or 1
+    costs = np.rint(UNITS * smoothness[axes] * np.exp(-contrast / (2 * usual))).astype(np.int64)
+    used = band.flatten()
+    used[flat] = True
+    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[flat], costs
+
+
+def neighbour_pairs(mask: Flags, rule: np.ufunc) -> tuple[Indices, Indices]:
+    """(2, pairs) flat indices of voxels that share a face and meet `rule`, and each pair's axis."""
+    pairs = []
+    for axis in range(mask.ndim):
+        lower, upper = ((slice(None),) * axis + (s,) for s in (slice(-1), slice(1, None)))
+        begins = np.zeros(mask.shape, bool)
+        begins[lower] = rule(mask[lower], mask[upper])
+        first = np.flatnonzero(begins)
+        pairs.append(np.stack([first, first + int(np.prod(mask.shape[axis + 1 :]))]))
+    return np.hstack(pairs), np.repeat(np.arange(mask.ndim), [p.shape[1] for p in pairs])
+
+
+def refine(foreground: Values, labels: Labels, values: Values, spacing_mm: Floats) -> Labels:
+    """A network's outline, moved to the image's edges where the network is unsure.
+
+    `foreground` is the probability of any label, and `labels` the likeliest of them.
+    """
+    band = (foreground > SURE) & (foreground < 1 - SURE)
+    log_odds = np.log(foreground[band] / (1 - foreground[band]))
+    smoothness = REFINING_SMOOTHNESS * spacing_mm.min() / spacing_mm
+    return labels * cut_band(band, foreground > 0.5, log_odds, values, smoothness)
+
+
+def _without(
+    settled: Flags, inside: Flags, gains: Indices, pairs: Indices, costs: Indices
+) -> tuple[Indices, Indices, Indices]:
+    """The graph of the other nodes, in which an edge to a settled one is a pull to its side."""
+    for own, other in (pairs, pairs[::-1]):
+        pulls = np.where(inside[other], costs, -costs) * settled[other]
+        gains = gains + np.bincount(own, pulls, len(gains)).astype(np.int64)
+    kept = ~settled[pairs].any(axis=0)
+    return gains[~settled], (np.cumsum(~settled) - 1)[pairs[:, kept]], costs[kept]
+
+
+def _source_side(gains: Indices, pairs: Indices, costs: Indices) -> Flags:
+    count, nodes = len(gains), np.arange(len(gains))
+    source, sink = count, count + 1
+    tails = np.concatenate([*pairs, np.where(gains > 0, source, nodes)])
+    heads = np.concatenate([*pairs[::-1], np.where(gains > 0, nodes, sink)])
+    capacities = np.concatenate([costs, costs, np.abs(gains)]).astype(np.int32)
+    graph: Any = sparse.csr_array(
+        (capacities, (tails.astype(np.int32), heads.astype(np.int32))), shape=(count + 2,) * 2
+    )
+    unused = graph - csgraph.maximum_flow(graph, source, sink).flow
+    reached: NDArray[Any] = csgraph.breadth_first_order(
+        unused > 0, source, return_predecessors=False
+    )
+    return np.isin(nodes, reached)

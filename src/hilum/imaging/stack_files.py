@@ -1,0 +1,124 @@
+"""Reading an image with its mask, and writing a mask on the image's own grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from PIL import Image
+
+from hilum.errors import RefusalError, some
+from hilum.imaging.dicom import read_series
+from hilum.imaging.files import read_file, scan_suffix
+from hilum.imaging.images import is_image, read_image
+from hilum.imaging.stacks import Labels, Stack
+from hilum.spec.segmentation import Label
+
+SMALLEST_SIDE = 8
+MOST_SHADED = 0.25  # of a soft-edged mask's pixels lie between black and white
+
+
+@dataclass(frozen=True)
+class Opened:
+    stack: Stack
+    volume: sitk.Image | None = None  # in its file's own voxel order
+    notes: list[str] = field(default_factory=list)
+
+
+def read_stack(paths: Sequence[Path]) -> Opened:
+    """A picture, a volume or a DICOM series. The first path tells which."""
+    first = paths[0]
+    if is_image(first.name):
+        opened = Opened(Stack(read_image(first)[:, None].astype(np.float32)))
+    else:
+        volume, notes = (read_file(first), []) if scan_suffix(first.name) else read_series(paths)
+        upright = sitk.DICOMOrient(volume, "LPS")
+        values = sitk.GetArrayFromImage(upright)[None]
+        if not np.isfinite(values).all():
+            raise RefusalError(f"{first.name} has values that are not numbers; replace them")
+        opened = Opened(Stack(values, np.array(upright.GetSpacing()[::-1])), volume, notes)
+    if min(opened.stack.shape[1:]) < SMALLEST_SIDE:
+        raise RefusalError(f"its axial slices are under {SMALLEST_SIDE} pixels wide or high")
+    return opened
+
+
+def read_mask(path: Path, image: Opened) -> NDArray[Any]:
+    """Its values, indexed as the image's stack."""
+    if is_image(path.name) != (image.volume is None):
+        raise RefusalError("a mask must be a picture for a picture, or a volume for a volume")
+    if image.volume is None:
+        values = _picture_mask(path)
+    else:
+        mask, grid = (sitk.DICOMOrient(one, "LPS") for one in (read_file(path), image.volume))
+        values = sitk.GetArrayFromImage(mask)
+        apart_mm = np.abs(_corners_mm(mask) - _corners_mm(grid)).max()
+        if values.shape == image.stack.shape and apart_mm > max(grid.GetSpacing()) / 2:
+            raise RefusalError(
+                f"its mask {path.name} lies up to {apart_mm:.1f} mm from it; save the mask with "
+                "the image's origin, spacing and direction"
+            )
+    if values.shape != image.stack.shape:
+        sizes = [" × ".join(map(str, shape[::-1])) for shape in (image.stack.shape, values.shape)]
+        raise RefusalError(
+            f"it has {sizes[0]} voxels and its mask {path.name} has {sizes[1]}; "
+            "save the mask on the image's grid"
+        )
+    return values
+
+
+def numbered(mask: NDArray[Any], labels: Sequence[Label]) -> tuple[Labels, list[str]]:
+    """Each label as its place in the list, from 1, and notes."""
+    present = np.unique(mask[mask != 0])
+    if (present < 0).any() or (present != np.rint(present)).any():
+        raise RefusalError("its mask has negative or fractional values; save whole labels")
+    if not labels:
+        if len(present) > 1:
+            values = some([f"{value:g}" for value in present], 6)
+            raise RefusalError(
+                f"its mask has the values {values}; say what they mean in segmentation.labels"
+            )
+        return (mask != 0).astype(np.uint8), []
+    numbers = np.zeros(mask.shape, np.uint8)
+    for number, label in enumerate(labels, 1):
+        numbers[np.isin(mask, label.values)] = number
+    others = [f"{v:g}" for v in present if not any(v in label.values for label in labels)]
+    if others and not numbers.any():
+        raise RefusalError(f"its mask has only {some(others)}, which segmentation.labels lacks")
+    return numbers, [f"Mask values taken as background: {some(others)}."] if others else []
+
+
+def write_mask(path: Path, values: Labels, image: Opened) -> None:
+    if image.volume is None:
+        Image.fromarray(values[0]).save(path)
+        return
+    upright = sitk.GetImageFromArray(values)
+    own_order = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(
+        image.volume.GetDirection()
+    )
+    mask = sitk.DICOMOrient(upright, own_order)
+    mask.CopyInformation(image.volume)
+    sitk.WriteImage(mask, path)
+
+
+def _picture_mask(path: Path) -> NDArray[Any]:
+    pixels = read_image(path)
+    if len(pixels) > 1:
+        if path.suffix.lower() != ".npy":
+            with Image.open(path) as picture:
+                if picture.mode == "P":  # the colours only show the labels
+                    return np.asarray(picture)[None]
+        if len(np.unique(pixels[:, pixels.any(axis=0)], axis=1).T) > 1:
+            raise RefusalError(f"its mask {path.name} has several colours; save labels as grey")
+        pixels = pixels.max(axis=0, keepdims=True)
+    # JPEG and resizing leave many faint shades around a mask of black and white.
+    is_shaded = (pixels > 31) & (pixels < 224)
+    is_soft = len(np.unique(pixels)) > 8 and 224 <= pixels.max() <= 255
+    return (pixels > 127) * 255 if is_soft and is_shaded.mean() < MOST_SHADED else pixels
+
+
+def _corners_mm(image: sitk.Image) -> NDArray[Any]:
+    corners = [[0, 0, 0], *np.diag(image.GetSize()).tolist()]
+    return np.array([image.TransformIndexToPhysicalPoint(corner) for corner in corners])

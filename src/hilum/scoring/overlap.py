@@ -1,0 +1,89 @@
+"""How well masks agree: for one label of one case, for a case, and over a test set."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from hilum.imaging.geometry import Flags
+from hilum.scoring.froc import interval
+
+MEASURES = ("dice", "iou", "sensitivity", "specificity", "accuracy", "hausdorff95")
+RESAMPLES = 1000
+
+Measures = dict[str, float | None]  # None where a measure is undefined
+UNREAD: Measures = dict.fromkeys(MEASURES) | {"dice": 0.0, "iou": 0.0, "sensitivity": 0.0}
+
+
+class Overlap(BaseModel):
+    """Counts of voxels."""
+
+    shared: int
+    extra: int
+    missed: int
+    rest: int
+    hausdorff95: float | None = None
+
+    @classmethod
+    def of(cls, found: Flags, reference: Flags) -> Self:
+        shared, predicted, wanted = (
+            int(np.count_nonzero(mask)) for mask in (found & reference, found, reference)
+        )
+        rest = found.size - predicted - wanted + shared
+        return cls(shared=shared, extra=predicted - shared, missed=wanted - shared, rest=rest)
+
+    def measures(self) -> Measures:
+        wrong = self.extra + self.missed
+        return {
+            "dice": _share(2 * self.shared, wrong),
+            "iou": _share(self.shared, wrong),
+            "sensitivity": _share(self.shared, self.missed),
+            "specificity": _share(self.rest, self.extra),
+            "accuracy": _share(self.shared + self.rest, wrong),
+            "hausdorff95": self.hausdorff95,
+        }
+
+
+class Estimate(BaseModel):
+    mean: float
+    interval: tuple[float, float]
+    cases: int  # for which the measure is defined
+
+
+def case_measures(labels: Sequence[Overlap]) -> Measures:
+    """Means over the labels that either mask has. Two empty masks agree wholly."""
+    present = [label.measures() for label in labels if label.shared + label.extra + label.missed]
+    if not present:
+        return labels[0].measures() | {"dice": 1.0, "iou": 1.0}
+    return {name: _mean(label[name] for label in present) for name in MEASURES}
+
+
+def mean_dice(labels: Sequence[Overlap]) -> float:
+    return case_measures(labels)["dice"] or 0.0
+
+
+def estimates(cases: Mapping[str, Measures], patients: Mapping[str, str]) -> dict[str, Estimate]:
+    """The mean over cases of each measure that any case has.
+
+    Its 95% interval resamples patients, whose slices are alike.
+    """
+    found = {}
+    for name in MEASURES:
+        if defined := {c: value for c in sorted(cases) if (value := cases[c][name]) is not None}:
+            _, owners = np.unique([patients[case] for case in defined], return_inverse=True)
+            sums, counts = np.bincount(owners, list(defined.values())), np.bincount(owners)
+            draws = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
+            low, high = interval(sums[draws].sum(axis=1) / counts[draws].sum(axis=1))
+            mean = sums.sum() / len(defined)
+            found[name] = Estimate(mean=mean, interval=(low, high), cases=len(defined))
+    return found
+
+
+def _share(right: int, wrong: int) -> float | None:
+    return right / (right + wrong) if right + wrong else None
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return sum(defined) / len(defined) if defined else None

@@ -1,0 +1,1 @@
+"""Segmentation of axial slices with U-Nets."""

@@ -1,0 +1,1 @@
+"""The steps of a segmentation run. Only `train` and `segment` need torch."""

@@ -1,0 +1,134 @@
+"""Writing a mask for each input of `hilum predict`. It needs no torch."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from urllib.parse import quote
+
+import numpy as np
+
+from hilum.datasets.discovery import local_files
+from hilum.datasets.masked_images import is_mask, stem_of
+from hilum.datasets.unlabelled_images import Found, cases_at
+from hilum.errors import RefusalError
+from hilum.imaging.files import scan_suffix
+from hilum.imaging.graph_cut import graph_cut_lungs
+from hilum.imaging.images import is_image
+from hilum.imaging.stack_files import Opened, read_stack, write_mask
+from hilum.imaging.stacks import Labels, Masker
+from hilum.settings import read_settings
+from hilum.steps.predict import Predicted, Prediction, Request
+from hilum.telemetry import log, progress
+
+
+class Shade(NamedTuple):
+    """The value of a label in the files."""
+
+    name: str
+    in_volumes: int
+    in_pictures: int
+
+
+class Masked(Prediction):
+    mask: str | None = None
+    voxels: dict[str, int] = {}
+    volumes_ml: dict[str, float] = {}
+
+
+def write_graph_cuts(request: Request) -> Predicted:
+    shades = [Shade("right lung", 1, 255), Shade("left lung", 2, 192)]
+    return write_masks(request, graph_cut_lungs, shades, lambda *_: False)
+
+
+def write_masks(
+    request: Request, masker: Masker, shades: list[Shade], has_seen: Callable[[str, str], bool]
+) -> Predicted:
+    predictions: list[Prediction] = []
+    targets = _targets(request)
+    for file, (given, source, case) in targets.items():
+        path = posixpath.join(given, case.id)
+        prediction = Masked(id=path, title=path)
+        predictions.append(prediction)
+        try:
+            if case.refusal:
+                raise RefusalError(case.refusal)
+            with local_files(source, case, read_settings().scratch) as paths:
+                image = read_stack(paths[:-1] if case.mask else paths)
+            labels = masker(image.stack)
+        except RefusalError as refusal:
+            prediction.accepted, prediction.reason = False, str(refusal)
+            continue
+        values = [
+            shade.in_pictures if image.volume is None else shade.in_volumes for shade in shades
+        ]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_mask(file, np.array([0, *values], np.uint8)[labels], image)
+        prediction.mask = str(file)
+        _describe(prediction, labels, shades, image)
+        if has_seen(case.id, case.patient) or has_seen("", stem_of(case.id)):
+            prediction.notes.append(
+                "The model has seen this id or patient in training or validation."
+            )
+        progress("segmenting", len(predictions), len(targets))
+    is_written = any(prediction.accepted for prediction in predictions)
+    return Predicted(predictions, {"masks": request.out} if is_written else {})
+
+
+def _describe(prediction: Masked, labels: Labels, shades: list[Shade], image: Opened) -> None:
+    counts = {s.name: int(np.count_nonzero(labels == n)) for n, s in enumerate(shades, 1)}
+    sizes = [f"{name} {count} pixels" for name, count in counts.items()]
+    if (spacing_mm := image.stack.spacing_mm) is not None:
+        voxel_ml = float(spacing_mm.prod()) / 1000
+        prediction.volumes_ml = {name: count * voxel_ml for name, count in counts.items()}
+        sizes = [f"{name} {ml:.0f} ml" for name, ml in prediction.volumes_ml.items()]
+    prediction.voxels, prediction.result = counts, ", ".join(sizes)
+    prediction.notes = image.notes + ([] if labels.any() else ["The mask is empty."])
+
+
+def _targets(request: Request) -> dict[Path, Found]:
+    """Each image by the file for its mask, which never replaces an input."""
+    images, inputs = [], set()
+    for uri in request.inputs:
+        found = cases_at(uri, request.out)
+        inputs |= {Path(s.uri_of(key)).resolve() for _, s, case in found for key in case.files}
+        kept = [one for one in found if not is_mask((one.case.files or [""])[0])] or found
+        if masks := len(found) - len(kept):
+            log.warning("passed over", input=uri, detail=f"{masks} files are named as masks.")
+        images += kept
+
+    uses = Counter(_short_name(one).casefold() for one in images)
+    targets: dict[Path, Found] = {}
+    for one in images:
+        name = _short_name(one)
+        name = name if uses[name.casefold()] == 1 else _long_name(one, len(request.inputs) > 1)
+        file = request.out / f"{name}{'.png' if is_image(one.case.id) else '.nii.gz'}"
+        if file.resolve() in inputs:
+            raise RefusalError(
+                f"A mask would replace {file}. Give --out a folder outside the inputs."
+            )
+        if (other := targets.setdefault(file, one)) is not one:
+            raise RefusalError(
+                f"{other.case.title} and {one.case.title} would both be written to {file}. "
+                "Give them in separate commands."
+            )
+    return targets
+
+
+def _short_name(found: Found) -> str:
+    """A file's stem, or the name of the folder that holds a series."""
+    first = (found.case.files or [found.case.id])[0]
+    if is_image(first) or scan_suffix(first):
+        return stem_of(first)
+    return PurePosixPath(found.source.uri_of(first)).parent.name
+
+
+def _long_name(found: Found, with_input: bool) -> str:
+    """For scans whose short names are alike: with the folders, or the series' UID."""
+    name = found.case.id
+    if not (is_image(name) or scan_suffix(name)):
+        return quote(name, safe="")
+    folder = PurePosixPath(found.source.uri).name if with_input else ""
+    parts = PurePosixPath(folder, name).with_name(stem_of(name) or "_").parts
+    return "/".join(part for part in parts if part not in ("/", ".."))

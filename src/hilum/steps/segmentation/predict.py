@@ -1,0 +1,15 @@
+"""Applying a segmentation model to images outside any run."""
+
+from hilum.models.bundle import Bundle, Card
+from hilum.models.cards.segmentation import SegmentationCard
+from hilum.models.segmentation import masker_of
+from hilum.steps.predict import Predicted, Request
+from hilum.steps.segmentation.mask_files import Shade, write_masks
+from hilum.training.devices import require_device
+
+
+def predict(model: Bundle[Card], request: Request) -> Predicted:
+    bundle = model.of(SegmentationCard)
+    card, masker = bundle.card, masker_of(bundle, require_device(request.device))
+    shades = [Shade(label.name, label.values[0], label.values[0]) for label in card.labels]
+    return write_masks(request, masker, shades or [Shade("mask", 1, 255)], card.has_seen)

@@ -1,0 +1,61 @@
+"""The preprocess step of a segmentation run."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hilum.datasets.manifest import Case, ScanRecord
+from hilum.errors import RefusalError
+from hilum.imaging.graph_cut import graph_cut_lungs
+from hilum.imaging.intensities import network_input
+from hilum.imaging.stack_files import numbered, read_mask, read_stack
+from hilum.imaging.stacks import resize_labels
+from hilum.spec.segmentation import Segmentation
+from hilum.steps.channels import refuse_odd_channels
+from hilum.steps.context import Context
+from hilum.steps.preprocess import prepare_share, publish_records
+from hilum.steps.segmentation import shared
+
+
+def preprocess(context: Context) -> None:
+    task = context.spec.block(Segmentation)
+    records = prepare_share(
+        context,
+        lambda case: (task.preparation, case.fingerprint, case.mask),
+        partial(_prepare, task),
+    )
+    if records:
+        refuse_odd_channels(records.values())
+        publish_records(context, records)
+
+
+def _prepare(task: Segmentation, case: Case, paths: list[Path], folder: Path) -> ScanRecord:
+    own = case.files.index(case.mask) if case.mask else len(paths)
+    image = read_stack(paths[:own])
+    stack = image.stack
+    if case.mask:
+        mask = read_mask(paths[own], image)
+    else:
+        mask = graph_cut_lungs(stack)
+        if len(mask) > 1 and not mask.any():
+            raise RefusalError("the graph cut finds no lungs in it; remove it")
+        mask = mask if task.labels else mask > 0
+    reference, notes = numbered(mask, task.labels)
+
+    stack.save(folder)
+    np.savez_compressed(folder / shared.REFERENCE_FILE, labels=reference)
+    np.save(folder / shared.PIXELS_FILE, network_input(stack, task.preprocessing))
+    labels = resize_labels(reference, [task.preprocessing.size_pixels] * 2)
+    np.save(folder / shared.LABELS_FILE, labels)
+    numbers = range(1, len(task.label_names) + 1)
+    np.save(
+        folder / shared.CONTENTS_FILE,
+        np.stack([(labels == n).any(axis=(1, 2)) for n in numbers], 1),
+    )
+    return ScanRecord(
+        size=stack.shape[::-1],
+        spacing_mm=[] if stack.spacing_mm is None else stack.spacing_mm[::-1].tolist(),
+        channels=len(stack.values),
+        notes=image.notes + notes,
+    )

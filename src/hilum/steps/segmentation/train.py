@@ -1,0 +1,73 @@
+"""The train step of a segmentation run."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hilum.datasets.manifest import Case
+from hilum.models.cards.segmentation import SegmentationCard, TrainedSegmenter
+from hilum.pipeline.results import provenance
+from hilum.segmentation.samples import LabelledSlices
+from hilum.segmentation.task import SegmentationTask
+from hilum.spec.segmentation import Segmentation
+from hilum.steps.channels import channels_of
+from hilum.steps.context import Context
+from hilum.steps.scans import PreparedScans
+from hilum.steps.segmentation.shared import CONTENTS_FILE, LABELS_FILE, PIXELS_FILE
+from hilum.steps.sweeps import origin
+from hilum.steps.train import fit, fitting_cases, launch
+from hilum.training.history import History
+
+
+def train(context: Context) -> None:
+    launch(context, partial(_lack_of_labels, context))
+
+
+def train_worker(context: Context) -> None:
+    settings, scans = context.spec.block(Segmentation), PreparedScans(context)
+    segmenter = next(m for m in settings.models if m.name == context.step.arguments["model"])
+    (training, validation), channels = fitting_cases(context), channels_of(context)
+    task = SegmentationTask(
+        segmenter,
+        settings.augmentation,
+        [partial(_open, scans.staged(case), channels) for case in training],
+        [partial(_open, scans.staged(case), channels) for case in validation],
+        labels=len(settings.label_names),
+        seed=context.spec.training.seed,
+    )
+
+    def card_for(history: History) -> SegmentationCard:
+        facts = origin(context, history, training + validation)
+        return SegmentationCard(
+            preprocessing=settings.preprocessing,
+            labels=settings.labels,
+            channels=channels,
+            members=[TrainedSegmenter(segmenter=segmenter, **facts)],
+            provenance=provenance(),
+        )
+
+    fit(context, task, card_for)
+
+
+def _open(folder: Path, channels: int) -> LabelledSlices:
+    pixels, labels = (np.load(folder / file, mmap_mode="r") for file in (PIXELS_FILE, LABELS_FILE))
+    return LabelledSlices(
+        np.broadcast_to(pixels, (len(pixels), channels, *pixels.shape[2:])),
+        labels,
+        np.flatnonzero(np.load(folder / CONTENTS_FILE).any(axis=1)),
+    )
+
+
+def _lack_of_labels(context: Context, cases: list[Case]) -> str | None:
+    settings = context.spec.block(Segmentation)
+    lacking = np.ones(len(settings.label_names), bool)
+    for case in cases:
+        files = context.results[context.records[case.id].key].files
+        folder = files.fetch(context.store, context.scratch, CONTENTS_FILE)
+        lacking &= ~np.load(folder / CONTENTS_FILE).any(axis=0)
+        if not lacking.any():
+            return None
+    return (
+        f"mask with {settings.labels[lacking.argmax()].name}" if settings.labels else "drawn mask"
+    )
