@@ -13,6 +13,7 @@ from hilum.spec.classification import Classification
 from hilum.spec.detection import Backbone, Detector
 from hilum.spec.resources import Resources
 from hilum.spec.run import PINNED, TASKS, RunSpec
+from hilum.spec.segmentation import Segmenter
 from hilum.spec.training import Training
 
 KEPT_KEYS = {"type", "enum", "required", "pattern", "minimum", "maximum"}
@@ -61,6 +62,13 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
             ),
         ],
         "Classification": [_pinned(key) for key in Classification.model_fields if key != "layers"],
+        "Segmentation": [
+            (
+                "!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, "
+                f'self.models.exists(m, (has(m.name) ? m.name : "{Segmenter().name}") == n))',
+                "ensemble.members must name models",
+            )
+        ],
         "Split": [
             (
                 f"!has(self.folds) || ({no_named_set})",

@@ -40,13 +40,13 @@ class FileFacts(BaseModel):
     fingerprint: str | None = None
 
 
-def visible_entries(source: Store) -> list[Entry]:
+def visible_entries(source: Store, foreign: Set[str] = FOREIGN_FOLDERS) -> list[Entry]:
     entries = list(islice(source.entries(), MOST_FILES + 1))
     if len(entries) > MOST_FILES:
         raise RefusalError(
             f"{source.uri} is over the limit of {MOST_FILES:,} files. Give a folder within it."
         )
-    entries = [e for e in entries if not FOREIGN_FOLDERS & set(e.key.lower().split("/"))]
+    entries = [e for e in entries if not foreign & set(e.key.lower().split("/"))]
     if any(NOT_UTF8.search(entry.key) for entry in entries):
         raise RefusalError(
             f"{source.uri} has files or folders whose names are not UTF-8, as from an old archive. "

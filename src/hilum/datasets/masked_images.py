@@ -1,10 +1,16 @@
 """Listing a segmentation source: images and their masks, paired by a table or by their names."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from hilum.datasets.discovery import FileFacts, find_scans, other_files
+from hilum.datasets.discovery import (
+    FOREIGN_FOLDERS,
+    FileFacts,
+    find_scans,
+    other_files,
+    visible_entries,
+)
 from hilum.datasets.image_cases import picture_case, survey_images
 from hilum.datasets.image_tables import PARTS, table_cases
 from hilum.datasets.indexing import fingerprint
@@ -17,9 +23,10 @@ from hilum.spec.data import Data
 from hilum.store import Store
 from hilum.telemetry import progress
 
+LUNA16_MASKS = "seg-lungs-luna16"
 MASK_WORD = r"(?:masks?|segs?|segmentations?|labels?|gt)"
 IMAGE_WORD = r"(?:images?|imgs?|imaging|scans?|volumes?|ct)"
-MASK_FOLDER = re.compile(rf"(?:.*[-_ ])?{MASK_WORD}(?:tr|ts)?|seg-lungs-luna16")
+MASK_FOLDER = re.compile(rf"(?:.*[-_ ])?{MASK_WORD}(?:tr|ts)?|{LUNA16_MASKS}")
 IMAGE_FOLDER = re.compile(rf"(?:.*[-_ ])?{IMAGE_WORD}(?:tr|ts)?|subset\d+")
 MASK_STEM = re.compile(rf"(?:^|[-_. ]){MASK_WORD}$|^{MASK_WORD}[-_. ]")
 IMAGE_STEM = re.compile(rf"(?:^|[-_. ]){IMAGE_WORD}$|^{IMAGE_WORD}[-_. ]")
@@ -29,8 +36,7 @@ def index_pairs(
     source: Store, spec: Data, known: dict[str, FileFacts], *, with_masks: bool
 ) -> tuple[Manifest, dict[str, FileFacts]]:
     """The manifest, without folds, and the facts to pass as `known` next time."""
-    entries = [entry for entry in source.entries() if "__MACOSX" not in entry.key.split("/")]
-    files = survey_images(source, known, entries)
+    files = survey_images(source, known, visible_entries(source, FOREIGN_FOLDERS - {LUNA16_MASKS}))
     key, table = find_table(source, spec, list(files), ["image"])
     masks = _cases(source, {k: facts for k, facts in files.items() if is_mask(k)})
     if table:
@@ -111,6 +117,7 @@ def _place(cases: list[Case], files: dict[str, FileFacts], spec: Data, *, by_fol
     places = {case.id: _place_of(case.files[0]) for case in cases if case.files}
     while all(places.values()) and len({folders[0] for folders in places.values()}) == 1:
         places = {scan: folders[1:] for scan, folders in places.items()}
+    stems = Counter(stem_of((case.files or [case.id])[0]) for case in cases)
     for case in cases:
         case.label, first = None, (case.files or [case.id])[0]
         folders = places.get(case.id, []) if by_folders else []
@@ -120,14 +127,12 @@ def _place(cases: list[Case], files: dict[str, FileFacts], spec: Data, *, by_fol
             continue
         if first in files and (header := files[first].header):
             case.patient = header.patient
-        elif spec.each_image_is_a_patient or not (folders or is_image(first)):
-            case.patient = "/".join(
-                [*_place_of(first), stem_of(first)]
-                if folders or not by_folders
-                else [stem_of(first)]
-            )
-        else:
-            case.patient = folders[0] if folders else ""
+        elif folders and not spec.each_image_is_a_patient:
+            case.patient = folders[0]
+        elif is_image(first) and not spec.each_image_is_a_patient:
+            case.patient = ""
+        else:  # a volume's name is often its series' id, by which other tasks know it
+            case.patient = stem_of(first) if stems[stem_of(first)] == 1 else case.id
 
 
 def _pair(cases: list[Case], masks: list[Case]) -> list[Case]:

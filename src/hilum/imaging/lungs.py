@@ -36,7 +36,7 @@ def close_and_widen(mask: Flags, voxel_mm: float, closing_mm: float, margin_mm: 
     border = int(closing_mm / voxel_mm) + 1
     dilated = _distance_to(np.pad(mask, border), voxel_mm) <= closing_mm
     closed = _distance_to(~dilated, voxel_mm) > closing_mm
-    inner = (slice(border, -border),) * 3
+    inner = (slice(border, -border),) * mask.ndim
     return _distance_to(closed[inner], voxel_mm) <= margin_mm
 
 

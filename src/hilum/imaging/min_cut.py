@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 
 from hilum.imaging.geometry import Flags, Floats, Indices
 from hilum.imaging.stacks import Labels, Values
 
-UNITS = 256  # whole capacities for a cost of 1
+UNITS = 64  # whole capacities for a cost of 1
 SURE = 1e-3  # a probability this near to 0 or 1 is not questioned
-REFINING_SMOOTHNESS = 1.0
+REFINING_SMOOTHNESS = 2.0
+REFINING_PIXELS = 3  # the farthest that a network's outline is moved within a slice
 
 
 def min_cut(gains: Indices, pairs: Indices, costs: Indices) -> Flags:
@@ -78,10 +79,12 @@ def refine(foreground: Values, labels: Labels, values: Values, spacing_mm: Float
 
     `foreground` is the probability of any label, and `labels` the likeliest of them.
     """
-    band = (foreground > SURE) & (foreground < 1 - SURE)
+    start, reach = foreground > 0.5, (1, *[2 * REFINING_PIXELS + 1] * 2)
+    band = ndimage.maximum_filter(start, reach) & ~ndimage.minimum_filter(start, reach)
+    band &= (foreground > SURE) & (foreground < 1 - SURE)
     log_odds = np.log(foreground[band] / (1 - foreground[band]))
     smoothness = REFINING_SMOOTHNESS * spacing_mm.min() / spacing_mm
-    return labels * cut_band(band, foreground > 0.5, log_odds, values, smoothness)
+    return labels * cut_band(band, start, log_odds, values, smoothness)
 
 
 def _without(

@@ -12,7 +12,7 @@ from PIL import Image
 
 from hilum.errors import RefusalError, some
 from hilum.imaging.dicom import read_series
-from hilum.imaging.files import read_file, scan_suffix
+from hilum.imaging.files import read_file, read_volume, scan_suffix
 from hilum.imaging.images import is_image, read_image
 from hilum.imaging.stacks import Labels, Stack
 from hilum.spec.segmentation import Label
@@ -34,7 +34,8 @@ def read_stack(paths: Sequence[Path]) -> Opened:
     if is_image(first.name):
         opened = Opened(Stack(read_image(first)[:, None].astype(np.float32)))
     else:
-        volume, notes = (read_file(first), []) if scan_suffix(first.name) else read_series(paths)
+        read = read_volume(first) if scan_suffix(first.name) else read_series(paths)
+        volume, notes = read.image, read.notes
         upright = sitk.DICOMOrient(volume, "LPS")
         values = sitk.GetArrayFromImage(upright)[None]
         if not np.isfinite(values).all():

@@ -1,7 +1,7 @@
 """The steps of a classification run, and the choice of layers that the last of them wait for."""
 
 from hilum.errors import some
-from hilum.pipeline.shared import FoldOutline, closing_steps, keys_of, preprocess_step, sweep_steps
+from hilum.pipeline.shared import FoldOutline, closing_steps, keys_of, masking_steps, sweep_steps
 from hilum.pipeline.step import Step, digest, step_key
 from hilum.pipeline.summaries import ReviewSummary
 from hilum.spec.classification import Classification, Classifier
@@ -17,17 +17,21 @@ def fuse_name(fold: str) -> str:
 
 
 def classification_steps(
-    run: TrainingRun, index: Step, data_digest: str, folds: list[FoldOutline]
+    run: TrainingRun,
+    index: Step,
+    data_digest: str,
+    folds: list[FoldOutline],
+    lung_model: str | None = None,
 ) -> list[Step]:
     """Everything after `index`, as it is if every layer is chosen by measure."""
     spec, task = run.spec, run.spec.block(Classification)
-    preprocess = preprocess_step(task.preprocessing, index, data_digest)
+    preparing, preprocess = masking_steps(task.preprocessing, index, data_digest, lung_model)
     data = keys_of(index, preprocess)
     per_model = [
         step
         for fold in folds
         for model in task.models
-        for step in _train_and_explain(spec, model, fold, data)
+        for step in _train_and_explain(spec, model, fold, data, lung_model)
     ]
     members = [step for step in per_model if step.arguments["model"] in task.final_members]
     explained = keys_of(*(step for step in members if step.kind == "explain"))
@@ -56,16 +60,20 @@ def classification_steps(
     closing = closing_steps(
         spec, [index, preprocess], per_model + fusions, fusions, task.final_members
     )
-    return [preprocess, *per_model, review, *fusions, *closing]
+    return [*preparing, *per_model, review, *fusions, *closing]
 
 
 def _train_and_explain(
-    spec: RunSpec, model: Classifier, fold: FoldOutline, data: dict[str, str]
+    spec: RunSpec,
+    model: Classifier,
+    fold: FoldOutline,
+    data: dict[str, str],
+    lung_model: str | None,
 ) -> list[Step]:
     task = spec.block(Classification)
     design = model.model_dump(exclude={"name", "weights"} if model.weights_file else {"name"})
     # Copies of test images are left out of training, so the test set shapes the weights too.
-    recipe = task.preprocessing, task.augmentation, design, fold.test_digest
+    recipe = task.preprocessing.for_key(lung_model), task.augmentation, design, fold.test_digest
     sweep = sweep_steps(spec, model.name, fold, recipe, data)
     for step in sweep:  # so that a training notices if the file is replaced after indexing
         step.arguments["weights"] = fold.start_digests.get(model.name)

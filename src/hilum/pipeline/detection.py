@@ -1,6 +1,6 @@
 """The steps of a detection run."""
 
-from hilum.pipeline.shared import FoldOutline, closing_steps, keys_of, preprocess_step, sweep_steps
+from hilum.pipeline.shared import FoldOutline, closing_steps, keys_of, masking_steps, sweep_steps
 from hilum.pipeline.step import Step, step_key
 from hilum.spec.detection import Detection, Detector
 from hilum.spec.run import RunSpec
@@ -11,27 +11,32 @@ def detect_name(model: str, fold: str) -> str:
 
 
 def detection_steps(
-    spec: RunSpec, index: Step, data_digest: str, folds: list[FoldOutline]
+    spec: RunSpec,
+    index: Step,
+    data_digest: str,
+    folds: list[FoldOutline],
+    lung_model: str | None = None,
 ) -> list[Step]:
     """Everything after `index`, each step after those that it needs."""
     task = spec.block(Detection)
-    preprocess = preprocess_step(task.preprocessing, index, data_digest)
+    preparing, preprocess = masking_steps(task.preprocessing, index, data_digest, lung_model)
     per_fold = [
         step
         for fold in folds
         for model in task.models
-        for step in _train_and_detect(spec, model, fold, keys_of(index, preprocess))
+        for step in _train_and_detect(spec, model, fold, keys_of(index, preprocess), lung_model)
     ]
     members = [step for step in per_fold if step.arguments["model"] in task.final_members]
     closing = closing_steps(spec, [index, preprocess], per_fold, members, task.final_members)
-    return [preprocess, *per_fold, *closing]
+    return [*preparing, *per_fold, *closing]
 
 
 def _train_and_detect(
-    spec: RunSpec, model: Detector, fold: FoldOutline, data: dict[str, str]
+    spec: RunSpec, model: Detector, fold: FoldOutline, data: dict[str, str], lung_model: str | None
 ) -> list[Step]:
     task = spec.block(Detection)
-    recipe = task.preprocessing, task.sampling, model.model_dump(exclude={"name", "start_from"})
+    design = model.model_dump(exclude={"name", "start_from"})
+    recipe = task.preprocessing.for_key(lung_model), task.sampling, design
     sweep = sweep_steps(spec, model.name, fold, recipe, data)
     detect = Step(
         name=detect_name(model.name, fold.name),

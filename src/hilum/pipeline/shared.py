@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from hilum.pipeline.step import VERSIONS, Step, step_key
+from hilum.spec.lung_masks import LungMasking
 from hilum.spec.run import RunSpec
 
 
@@ -30,6 +31,27 @@ def preprocess_step(settings: object, index: Step, data_digest: str) -> Step:
         image="preprocess",
         runs_as="shards",
     )
+
+
+def masking_steps(
+    settings: LungMasking, index: Step, data_digest: str, lung_model: str | None
+) -> tuple[list[Step], Step]:
+    """The steps that prepare the scans, and the one that later steps need as `preprocess`.
+
+    A lung model, given by its digest, needs torch and so is applied in a step of its own.
+    """
+    preprocess = preprocess_step(settings.for_key(), index, data_digest)
+    if lung_model is None:
+        return [preprocess], preprocess
+    mask = Step(
+        name="mask",
+        kind="mask",
+        key=step_key("mask", preprocess.key, lung_model),
+        needs=keys_of(index, preprocess),
+        image="ensemble",
+        runs_as="inference",
+    )
+    return [preprocess, mask], mask.model_copy(update={"name": preprocess.name})
 
 
 def sweep_steps(

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from hilum.spec.base import Block, Name
+from hilum.spec.lung_masks import LungMasking
 from hilum.spec.models import ENSEMBLE, Model, check_models
 
 AVERAGE = "average"
@@ -14,7 +15,7 @@ DiffusionMap = Literal["fa", "md", "ad", "rd"]
 Layer = Annotated[str, Field(pattern=r"^[\w.]+$", max_length=100)]
 
 
-class Slicing(Block):
+class Slicing(LungMasking):
     size_pixels: int = Field(default=224, ge=32, le=1024)
     """Side of the square that each slice is fitted into."""
     window: list[float] | None = Field(default=None, min_length=2, max_length=2)
@@ -94,7 +95,8 @@ class Classification(Block):
 
     @property
     def named_models(self) -> list[str]:
-        return [model.weights_file for model in self.models if model.weights_file]
+        files = [model.weights_file for model in self.models]
+        return [name for name in (*files, self.preprocessing.mask_model) if name]
 
     @model_validator(mode="after")
     def _names_are_distinct_and_known(self) -> Self:

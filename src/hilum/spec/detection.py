@@ -5,18 +5,17 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from hilum.spec.base import Block, Name
+from hilum.spec.lung_masks import THRESHOLD, LungMasking
 from hilum.spec.models import Model, check_models
 
 
-class Preprocessing(Block):
+class Preprocessing(LungMasking):
     spacing_mm: list[Annotated[float, Field(ge=0.4, le=5)]] = Field(
         default=[0.8, 0.8, 1.0], min_length=3, max_length=3
     )
     """Voxel size along x, y and z that scans are resampled to."""
-    lung_closing_mm: float = Field(default=20, ge=0, le=50)
-    """Radius of the closing that takes nodules on the wall into the lung mask."""
-    lung_margin_mm: float = Field(default=6, ge=0, le=50)
-    """How far beyond the closed mask the search reaches."""
+    lung_mask: str = Field(default=THRESHOLD, min_length=1, max_length=1000)
+    """What bounds the search: `threshold`, `graph-cut`, or a segmentation model, as a complete run's name or a model's URI."""
 
 
 class Backbone(Block):
@@ -90,7 +89,8 @@ class Detection(Block):
 
     @property
     def named_models(self) -> list[str]:
-        return [model.start_from for model in self.models if model.start_from]
+        starts = [model.start_from for model in self.models]
+        return [name for name in (*starts, self.preprocessing.mask_model) if name]
 
     @model_validator(mode="after")
     def _names_are_distinct_and_known(self) -> Self:

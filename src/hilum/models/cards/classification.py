@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from hilum.models.bundle import Card, Trained
+from hilum.models.bundle import Trained
+from hilum.models.cards.segmentation import MaskedCard
 from hilum.spec.classification import Classifier, Slicing
 
 
@@ -27,7 +28,7 @@ class FoldFusion(BaseModel):
     validation_score: float
 
 
-class ClassificationCard(Card):
+class ClassificationCard(MaskedCard):
     """The file holds the weights of each member, and then those of each fusion's head."""
 
     task: str = "classification"

@@ -1,6 +1,7 @@
 """The card of a detection model."""
 
-from hilum.models.bundle import Card, Trained
+from hilum.models.bundle import Trained
+from hilum.models.cards.segmentation import MaskedCard
 from hilum.spec.detection import Detector, Preprocessing
 
 
@@ -9,7 +10,7 @@ class Member(Trained):
     anchors_mm: list[float]
 
 
-class DetectionCard(Card):
+class DetectionCard(MaskedCard):
     task: str = "detection"
     preprocessing: Preprocessing
     members: list[Member]

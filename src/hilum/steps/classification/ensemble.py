@@ -2,12 +2,14 @@
 
 from hilum.models.bundle import FILE_NAME, Bundle
 from hilum.models.cards.classification import ClassificationCard
+from hilum.models.cards.segmentation import carrying
 from hilum.pipeline.classification import fuse_name
 from hilum.pipeline.results import provenance
 from hilum.scoring.classes import score_classes
 from hilum.steps.classification.shared import answers_for, pooled_probabilities
 from hilum.steps.context import Context
 from hilum.steps.evaluate import score_label
+from hilum.steps.lung_model import lung_model
 
 
 def ensemble(context: Context) -> None:
@@ -21,5 +23,6 @@ def ensemble(context: Context) -> None:
     card.members = [member for part in parts for member in part.card.members]
     card.fusions = [fusion for part in parts for fusion in part.card.fusions]
     members = [weights for part in parts for weights in part.weights[:-1]]
-    Bundle(card, members + [part.weights[-1] for part in parts]).save(context.output / FILE_NAME)
+    bundle = Bundle(card, members + [part.weights[-1] for part in parts])
+    carrying(bundle, lung_model(context)).save(context.output / FILE_NAME)
     context.publish(label)

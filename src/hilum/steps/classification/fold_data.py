@@ -6,7 +6,8 @@ from hilum.classification.samples import Drawn, LabelledSlice, Plain, in_batches
 from hilum.datasets.splits import lack_of_classes
 from hilum.errors import RefusalError
 from hilum.spec.classification import Classification
-from hilum.steps.classification.shared import SliceRef, channels_of, slices_of, without_copies
+from hilum.steps.channels import channels_of
+from hilum.steps.classification.shared import SliceRef, slices_of, without_copies
 from hilum.steps.context import Context
 from hilum.steps.scans import PreparedScans
 from hilum.training.batches import Batch

@@ -9,6 +9,7 @@ from hilum.spec.classification import Classification
 from hilum.spec.run import TrainingRun
 from hilum.steps.context import Context
 from hilum.steps.index import Index
+from hilum.steps.lung_model import keep_lung_model
 from hilum.store import Store, open_parent
 
 
@@ -20,10 +21,11 @@ def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
     found = Index.of_source(run.spec, store, index_images)
     with found.keeping_refusal():
         found.split(run.spec, lack_of_classes(found.manifest.classes))
-        models = run.spec.block(Classification).models
+        task = run.spec.block(Classification)
+        models, lungs = task.models, keep_lung_model(found, task.preprocessing, store)
         prints = {m.name: _fingerprint(m.weights_file) for m in models if m.weights_file}
         starts = {(model, f.name): prints[model] for model in prints for f in found.manifest.folds}
-        found.summary.steps = classification_steps(run, step, *found.outline(starts))
+        found.summary.steps = classification_steps(run, step, *found.outline(starts), lungs)
     return found
 
 

@@ -14,11 +14,15 @@ from hilum.datasets.manifest import Case
 from hilum.datasets.tables import write_table
 from hilum.datasets.unlabelled_images import cases_at
 from hilum.errors import RefusalError
+from hilum.imaging.blanking import blanked
+from hilum.imaging.graph_cut import METHODS
 from hilum.imaging.slices import Slices
 from hilum.imaging.slicing import make_slices
 from hilum.models.bundle import Bundle, Card
 from hilum.models.cards.classification import ClassificationCard
+from hilum.models.cards.segmentation import unpacked
 from hilum.models.classification import classify, fused_models
+from hilum.models.segmentation import masker_of
 from hilum.report.overlays import overlay
 from hilum.settings import read_settings
 from hilum.steps.classification.shared import slice_path
@@ -36,9 +40,10 @@ class Classified(Prediction):
 
 
 def predict(model: Bundle[Card], request: Request) -> Predicted:
-    bundle, device = model.of(ClassificationCard), require_device(request.device)
+    (bundle, lungs), device = unpacked(model.of(ClassificationCard)), require_device(request.device)
     cases = [found for uri in request.inputs for found in cases_at(uri, request.out)]
     models, card = fused_models(bundle, device), bundle.card
+    masker = masker_of(lungs, device) if lungs else METHODS.get(card.preprocessing.lung_mask or "")
     predictions: list[Prediction] = []
     rows: list[list[object]] = []
     for given, source, case in cases:
@@ -50,6 +55,8 @@ def predict(model: Bundle[Card], request: Request) -> Predicted:
         except RefusalError as refusal:
             prediction.accepted, prediction.reason = False, str(refusal)
             continue
+        if masker:
+            slices, prediction.notes = blanked(slices, masker, card.preprocessing)
         images = as_images(slices.pixels, card.channels).to(device)
         shares = torch.cat([classify(models, batch) for batch in images.split(BATCH_SIZE)])
         mean = shares.mean(dim=0).tolist()

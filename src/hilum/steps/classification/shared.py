@@ -38,10 +38,6 @@ def slices_of(context: Context, scans: list[str]) -> list[SliceRef]:
     ]
 
 
-def channels_of(context: Context) -> int:
-    return max(record.channels for record in context.records.values() if not record.refusal)
-
-
 def without_copies(context: Context, fold: Fold) -> tuple[list[SliceRef], list[SliceRef]]:
     """The training and validation slices, less those that a later set has too."""
     copies = {copy.name for copy, _ in copies_in(context, fold)}

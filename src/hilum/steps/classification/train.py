@@ -11,6 +11,7 @@ from hilum.pipeline.results import provenance
 from hilum.spec.classification import RANDOM, Classification, Classifier
 from hilum.steps.classification.fold_data import FoldData
 from hilum.steps.context import Context
+from hilum.steps.lung_model import lung_members
 from hilum.steps.sweeps import origin
 from hilum.steps.train import fit, fitting_cases, launch
 from hilum.store import open_parent
@@ -40,7 +41,7 @@ def train_worker(context: Context) -> None:
 
     def card_for(history: History) -> ClassificationCard:
         training, validation = fitting_cases(context)
-        facts = origin(context, history, training + validation)
+        facts = origin(context, history, training + validation, lung_members(context))
         return ClassificationCard(
             preprocessing=settings.preprocessing,
             classes=classes,

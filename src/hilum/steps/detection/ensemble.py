@@ -3,6 +3,7 @@
 from hilum.detection.clustering import weighted_box_clustering
 from hilum.models.bundle import FILE_NAME, Bundle
 from hilum.models.cards.detection import DetectionCard
+from hilum.models.cards.segmentation import carrying
 from hilum.pipeline.results import provenance
 from hilum.scoring.froc import score
 from hilum.scoring.matching import match
@@ -10,6 +11,7 @@ from hilum.spec.detection import Detection
 from hilum.steps.context import Context
 from hilum.steps.detection import shared
 from hilum.steps.evaluate import score_label
+from hilum.steps.lung_model import lung_model
 from hilum.steps.sweeps import best_bundle
 
 
@@ -31,5 +33,6 @@ def ensemble(context: Context) -> None:
         score=label,
         provenance=provenance(),
     )
-    Bundle(card, [part.weights[0] for part in parts]).save(context.output / FILE_NAME)
+    bundle = Bundle(card, [part.weights[0] for part in parts])
+    carrying(bundle, lung_model(context)).save(context.output / FILE_NAME)
     context.publish(label)

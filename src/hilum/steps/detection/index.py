@@ -9,6 +9,7 @@ from hilum.spec.run import TrainingRun
 from hilum.steps.context import Context
 from hilum.steps.detection.warm_start import start_file, warm_starts
 from hilum.steps.index import Index
+from hilum.steps.lung_model import keep_lung_model
 from hilum.store import Store
 
 
@@ -20,8 +21,10 @@ def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
     found = Index.of_source(run.spec, store, index_source)
     with found.keeping_refusal():
         found.split(run.spec, lack_of_nodules)
-        starts = warm_starts(run.spec.block(Detection), found.manifest, store)
+        task = run.spec.block(Detection)
+        starts = warm_starts(task, found.manifest, store)
         found.models = {start_file(*place): bundle for place, bundle in starts.items()}
         digests = {place: bundle.digest() for place, bundle in starts.items()}
-        found.summary.steps = detection_steps(run.spec, step, *found.outline(digests))
+        lungs = keep_lung_model(found, task.preprocessing, store)
+        found.summary.steps = detection_steps(run.spec, step, *found.outline(digests), lungs)
     return found

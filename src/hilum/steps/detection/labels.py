@@ -6,10 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hilum.datasets.coordinates import misread, outside_scan
-from hilum.datasets.manifest import ScanRecord
+from hilum.datasets.manifest import Case, ScanRecord
 from hilum.imaging.geometry import Spheres
-from hilum.imaging.prepared import REGION_FILES, PreparedScan, Region
+from hilum.imaging.prepared import PreparedScan
 from hilum.steps.context import Context
+from hilum.steps.detection.unsearched import note_unsearched
 
 MOST_SCANS_LOOKED_AT = 30
 
@@ -17,7 +18,7 @@ MOST_SCANS_LOOKED_AT = 30
 def check_against_labels(context: Context, records: dict[str, ScanRecord]) -> None:
     """The voxels are cached whatever the labels, so this is done anew for each set of them."""
     annotated = [
-        (case.findings.nodules, records[scan])
+        (case, records[scan])
         for scan, case in context.manifest.cases.items()
         if case.nodules and not records[scan].refusal
     ]
@@ -25,19 +26,16 @@ def check_against_labels(context: Context, records: dict[str, ScanRecord]) -> No
         return
     sample = annotated[:: math.ceil(len(annotated) / MOST_SCANS_LOOKED_AT)]
     table_refusal = misread(_with_voxels(context, sample))
-    for nodules, record in annotated:
-        record.refusal = table_refusal or outside_scan(nodules, record)
+    for case, record in annotated:
+        record.refusal = table_refusal or outside_scan(case.findings.nodules, record)
         if not record.refusal:
-            files = context.results[record.key].files
-            region = Region.open(files.fetch(context.store, context.scratch, *REGION_FILES))
-            if unsearched := int((~region.contains(nodules.centres_mm)).sum()):
-                record.notes.append(f"{unsearched} of its nodules lie outside the search region.")
+            note_unsearched(context, case, record)
 
 
 def _with_voxels(
-    context: Context, scans: list[tuple[Spheres, ScanRecord]]
+    context: Context, scans: list[tuple[Case, ScanRecord]]
 ) -> Iterator[tuple[Spheres, ScanRecord, PreparedScan]]:
-    for nodules, record in scans:
+    for case, record in scans:
         with TemporaryDirectory(dir=context.scratch) as copy:
             folder = context.results[record.key].files.fetch(context.store, Path(copy))
-            yield nodules, record, PreparedScan.open(folder)
+            yield case.findings.nodules, record, PreparedScan.open(folder)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from hilum.datasets.discovery import find_scans, local_files, other_files, survey, visible_entries
+from hilum.datasets.discovery import find_scans, local_files, other_files, survey_at
 from hilum.datasets.findings import write_marks
 from hilum.datasets.manifest import Case
 from hilum.errors import RefusalError
@@ -11,14 +11,18 @@ from hilum.imaging.geometry import Marks
 from hilum.imaging.prepared import PreparedScan
 from hilum.imaging.preprocessing import prepare
 from hilum.imaging.reading import read_ct
+from hilum.imaging.search_region import narrowed
+from hilum.imaging.stacks import Masker
 from hilum.models.bundle import Bundle, Card
 from hilum.models.cards.detection import DetectionCard
+from hilum.models.cards.segmentation import unpacked
 from hilum.models.detection import find_nodules, networks_of
+from hilum.models.segmentation import masker_of
 from hilum.report.markups import slicer_markups
 from hilum.settings import read_settings
 from hilum.spec.resources import Resources
 from hilum.steps.predict import Predicted, Prediction, Request
-from hilum.store import Store, open_parent, open_store
+from hilum.store import Store
 from hilum.telemetry import log, progress
 from hilum.training.devices import require_device
 
@@ -36,7 +40,7 @@ def scans_in(inputs: Sequence[str]) -> list[tuple[Store, Case]]:
     for uri in inputs:
         source, cases = _scans_at(uri)
         if not cases:
-            raise RefusalError(f"{uri} holds no DICOM, NIfTI or MetaImage scan.")
+            raise RefusalError(f"{uri} holds no DICOM, NIfTI, MetaImage or NRRD scan.")
         for case in cases:
             if case.id in scans:
                 raise RefusalError(
@@ -48,14 +52,7 @@ def scans_in(inputs: Sequence[str]) -> list[tuple[Store, Case]]:
 
 
 def _scans_at(uri: str) -> tuple[Store, list[Case]]:
-    source = open_store(uri)
-    try:
-        if not (entries := visible_entries(source)):
-            source, key = open_parent(uri)
-            entries = [source.entry(key)]
-        files = survey(source, entries, {})
-    except (FileNotFoundError, IsADirectoryError):
-        raise RefusalError(f"{uri} does not exist or is empty.") from None
+    source, files = survey_at(uri)
     cases = find_scans(source, files)
     if others := other_files(cases, files.keys()):
         log.warning("passed over", input=uri, detail=others)
@@ -63,14 +60,15 @@ def _scans_at(uri: str) -> tuple[Store, list[Case]]:
 
 
 def predict(model: Bundle[Card], request: Request) -> Predicted:
-    bundle, scans, out = model.of(DetectionCard), scans_in(request.inputs), request.out
-    networks = networks_of(bundle, require_device(request.device))
+    bundle, lungs = unpacked(model.of(DetectionCard))
+    scans, out, device = scans_in(request.inputs), request.out, require_device(request.device)
+    networks, masker = networks_of(bundle, device), masker_of(lungs, device) if lungs else None
     found: dict[str, Marks] = {}
     predictions: list[Prediction] = []
     for source, case in scans:
         prediction = Search(id=case.id, title=case.title)
         try:
-            scan, prediction.notes = _prepared(source, case, bundle.card)
+            scan, prediction.notes = _prepared(source, case, bundle.card, masker)
         except RefusalError as refusal:
             prediction.accepted, prediction.reason = False, str(refusal)
         else:
@@ -88,12 +86,16 @@ def predict(model: Bundle[Card], request: Request) -> Predicted:
     return Predicted(predictions, {"detections": out / DETECTIONS_FILE} if found else {})
 
 
-def _prepared(source: Store, case: Case, card: DetectionCard) -> tuple[PreparedScan, list[str]]:
+def _prepared(
+    source: Store, case: Case, card: DetectionCard, masker: Masker | None
+) -> tuple[PreparedScan, list[str]]:
     if case.refusal:
         raise RefusalError(case.refusal)
     with local_files(source, case, read_settings().scratch) as paths:
         image, notes = read_ct(paths)
     scan, more_notes = prepare(image, card.preprocessing)
+    if masker:
+        scan, more_notes = narrowed(scan, masker, card.preprocessing)
     if any(member.has_seen(case.id, case.patient) for member in card.members):
         notes.append("The model has seen this scan's id or patient in training or validation.")
     return scan, notes + more_notes

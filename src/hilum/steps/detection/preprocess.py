@@ -16,7 +16,7 @@ from hilum.steps.preprocess import prepare_share, publish_records
 def preprocess(context: Context) -> None:
     settings = context.spec.block(Detection).preprocessing
     records = prepare_share(
-        context, lambda case: (settings, case.fingerprint), partial(_prepare, settings)
+        context, lambda case: (settings.for_key(), case.fingerprint), partial(_prepare, settings)
     )
     if records:
         check_against_labels(context, records)

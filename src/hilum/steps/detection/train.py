@@ -13,6 +13,7 @@ from hilum.pipeline.results import provenance
 from hilum.spec.detection import Detection
 from hilum.steps.context import Context
 from hilum.steps.detection.warm_start import start_file
+from hilum.steps.lung_model import lung_members
 from hilum.steps.scans import PreparedScans
 from hilum.steps.sweeps import origin
 from hilum.steps.train import fit, fitting_cases, launch
@@ -46,7 +47,8 @@ def train_worker(context: Context) -> None:
         load_weights(task.network, start.weights[0])
 
     def card_for(history: History) -> DetectionCard:
-        facts = origin(context, history, training + validation, start.card.members if start else [])
+        builds_on = [*lung_members(context), *(start.card.members if start else [])]
+        facts = origin(context, history, training + validation, builds_on)
         member = Member(detector=detector, anchors_mm=task.anchors_mm, **facts)
         return DetectionCard(
             preprocessing=settings.preprocessing, members=[member], provenance=provenance()

@@ -35,7 +35,9 @@ def warm_starts(
                     f"{model.start_from} has seen test patients of {fold.name}, with the scans "
                     f"{some(seen)}. Split as that run did, or train without startFrom."
                 )
-            card = earlier.card.model_copy(update={"members": [member], "score": None})
+            card = earlier.card.model_copy(
+                update={"members": [member], "score": None, "lung_model": None}
+            )
             starts[model.name, fold.name] = Bundle(card, [earlier.weights[number]])
     return starts
 

@@ -1,0 +1,21 @@
+"""The mask step of a classification run: blank what lies outside the lungs that a model finds."""
+
+from pathlib import Path
+
+from hilum.imaging.blanking import blanked
+from hilum.imaging.slices import Slices
+from hilum.imaging.stacks import Masker
+from hilum.spec.classification import Classification
+from hilum.steps.context import Context
+from hilum.steps.mask import mask_scans
+
+
+def mask(context: Context) -> None:
+    settings = context.spec.block(Classification).preprocessing
+
+    def apply(masker: Masker, whole: Path, folder: Path) -> list[str]:
+        slices, notes = blanked(Slices.open(whole), masker, settings)
+        slices.save(folder)
+        return notes
+
+    mask_scans(context, apply)
