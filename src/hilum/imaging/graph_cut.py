@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import ConvexHull, QhullError
 
 from hilum.imaging.geometry import Flags, Floats
 from hilum.imaging.intensities import rough_hu
@@ -20,6 +21,7 @@ VESSEL_RADIUS_MM = 4.0
 CLOSING_MM = 16.0
 LARGEST_NODULE_MM = 36.0
 SHALLOWEST_DENT_MM = 4.0
+RIM_MM = 6.0
 SMALLEST_SHARE = 0.05  # of the largest pocket of air, for the plain threshold
 
 
@@ -85,12 +87,26 @@ def _wall_dents(lung: Flags, spacing_mm: Floats) -> Flags:
     closed_mm = distance_to(outside_mm > CLOSING_MM, spacing_mm) - CLOSING_MM
     # The thin film that a closing lays over every ripple would join all dents.
     cores, _ = ndimage.label(~(lung | vessels) & (closed_mm > SHALLOWEST_DENT_MM))
-    boxes = ndimage.find_objects(cores)
-    widths_mm = [max([s.stop - s.start - 1 for s in box] * spacing_mm) for box in boxes]
-    nodules = (np.array([np.inf, *widths_mm]) <= LARGEST_NODULE_MM)[cores]
-    if nodules.any():
-        nodules = (closed_mm > 0) & (distance_to(nodules, spacing_mm) <= 2 * SHALLOWEST_DENT_MM)
-    return (vessels | nodules) & ~lung
+    dents = vessels
+    for box in ndimage.find_objects(cores):
+        if max([s.stop - s.start - 1 for s in box] * spacing_mm) <= LARGEST_NODULE_MM:
+            rims = np.ceil(RIM_MM / spacing_mm).astype(int)
+            near = tuple(
+                slice(max(s.start - r, 0), s.stop + r) for s, r in zip(box, rims, strict=True)
+            )
+            # A closing sags into a dent, where the hull of its rim follows the wall.
+            dents[near] |= _hull(lung[near])
+    return dents & ~lung
+
+
+def _hull(mask: Flags) -> Flags:
+    flat = mask.squeeze()
+    try:
+        faces = ConvexHull(np.argwhere(flat)).equations
+    except (QhullError, ValueError):  # too few voxels to span a space
+        return mask
+    heights = np.argwhere(np.ones_like(flat)) @ faces[:, :-1].T + faces[:, -1]
+    return np.asarray((heights < 0.25).all(axis=1)).reshape(mask.shape)
 
 
 def _filled(mask: Flags, spacing_mm: Floats) -> Flags:

@@ -86,7 +86,8 @@ def _divide(air: Flags, hu: Values, beside_mm: Floats, spacing_mm: Floats) -> La
     labels = _flood(air, markers, depth_mm - hu / HU_PER_MM)
     for part in _parts(air & (labels == 0)):  # cut off from its lung, as above the diaphragm
         labels[part] = RIGHT if beside_mm[part[2]].mean() < 0 else LEFT
-    return labels * (labels != OTHER)
+    labels[labels == OTHER] = 0
+    return labels
 
 
 def _bowel_gas(lumens: Flags, hu: Values) -> Flags:

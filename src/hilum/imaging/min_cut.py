@@ -59,7 +59,8 @@ def grid_edges(band: Flags, values: Values, smoothness: Floats) -> tuple[Indices
     costs = np.rint(UNITS * smoothness[axes] * np.exp(-contrast / (2 * usual))).astype(np.int64)
     used = band.flatten()
     used[flat] = True
-    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[flat], costs
+    places: NDArray[Any] = np.cumsum(used, dtype=np.int32) - 1
+    return np.flatnonzero(used), places[flat], costs
 
 
 def neighbour_pairs(mask: Flags, rule: np.ufunc) -> tuple[Indices, Indices]:

@@ -65,5 +65,5 @@ def _warp(planes: Tensor, spec: Variation, rng: np.random.Generator) -> Tensor:
 def _vary_intensity(pixels: Tensor, strength: float, rng: np.random.Generator) -> Tensor:
     contrast, gamma, brightness = rng.uniform(-strength, strength, 3)
     noise = rng.standard_normal(pixels.shape, np.float32) * (strength / 6 * rng.random() ** 2)
-    varied = (pixels ** (1 + gamma) - 0.5) * (1 + contrast) + 0.5 + brightness / 4
+    varied: Tensor = (pixels ** (1 + gamma) - 0.5) * (1 + contrast) + 0.5 + brightness / 4
     return (varied + torch.from_numpy(noise)).clamp(0, 1)

@@ -1,18 +1,20 @@
 """The segmentation model that finds a run's lungs. The index step keeps a copy of it."""
 
+from hilum.datasets.manifest import Manifest
 from hilum.errors import RefusalError, some
-from hilum.models.bundle import Bundle, Trained
+from hilum.models.bundle import Bundle, Card, Trained
 from hilum.models.cards.segmentation import SegmentationCard
 from hilum.spec.lung_masks import LungMasking
 from hilum.steps.context import Context
-from hilum.steps.index import Index
 from hilum.steps.stored_models import find_model
 from hilum.store import Store
 
 FILE = "lung-model.safetensors"
 
 
-def keep_lung_model(found: Index, settings: LungMasking, store: Store) -> str | None:
+def keep_lung_model(
+    settings: LungMasking, manifest: Manifest, store: Store, kept: dict[str, Bundle[Card]]
+) -> str | None:
     """Its digest, if `settings` names one. It must not have seen any test patient."""
     if not (name := settings.mask_model):
         return None
@@ -21,16 +23,16 @@ def keep_lung_model(found: Index, settings: LungMasking, store: Store) -> str | 
     except RefusalError as refusal:
         cure = "It may be threshold, graph-cut or a segmentation model."
         raise RefusalError(f"preprocessing.lungMask is {name}. {refusal} {cure}") from None
-    card, cases = bundle.card, found.manifest.cases
+    card, cases = bundle.card, manifest.cases
     if card.channels > 1 or card.preprocessing.intensities != "ct":
         raise RefusalError(f"{name} was not trained on CT of one channel. Name a lung model.")
-    tested = [cases[scan] for fold in found.manifest.folds for scan in fold.test]
+    tested = [cases[scan] for fold in manifest.folds for scan in fold.test]
     if seen := [case.title for case in tested if card.has_seen(case.id, case.patient)]:
         raise RefusalError(
             f"{name} has seen test patients of this run, with the scans {some(seen)}. "
             "Split as that run did, or set preprocessing.lungMask to graph-cut."
         )
-    found.models[FILE] = bundle
+    kept[FILE] = bundle
     return bundle.digest()
 
 

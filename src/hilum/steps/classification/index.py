@@ -22,8 +22,8 @@ def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
     with found.keeping_refusal():
         found.split(run.spec, lack_of_classes(found.manifest.classes))
         task = run.spec.block(Classification)
-        models, lungs = task.models, keep_lung_model(found, task.preprocessing, store)
-        prints = {m.name: _fingerprint(m.weights_file) for m in models if m.weights_file}
+        lungs = keep_lung_model(task.preprocessing, found.manifest, store, found.models)
+        prints = {m.name: _fingerprint(m.weights_file) for m in task.models if m.weights_file}
         starts = {(model, f.name): prints[model] for model in prints for f in found.manifest.folds}
         found.summary.steps = classification_steps(run, step, *found.outline(starts), lungs)
     return found

@@ -25,6 +25,6 @@ def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
         starts = warm_starts(task, found.manifest, store)
         found.models = {start_file(*place): bundle for place, bundle in starts.items()}
         digests = {place: bundle.digest() for place, bundle in starts.items()}
-        lungs = keep_lung_model(found, task.preprocessing, store)
+        lungs = keep_lung_model(task.preprocessing, found.manifest, store, found.models)
         found.summary.steps = detection_steps(run.spec, step, *found.outline(digests), lungs)
     return found

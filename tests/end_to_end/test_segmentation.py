@@ -1,0 +1,139 @@
+"""One model, trained on the graph cut's masks of phantoms, and then put to each of its uses."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+
+from hilum.datasets.phantoms import phantom
+from hilum.errors import RefusalError
+from hilum.models.bundle import Bundle
+from hilum.models.cards.detection import DetectionCard
+from hilum.pipeline.planner import index_step
+from hilum.spec.loading import load_run
+from hilum.steps.detection import predict as detection
+from hilum.steps.detection.index import look_at_source
+from hilum.steps.predict import Request
+from hilum.steps.segmentation.mask_files import write_graph_cuts
+from hilum.steps.segmentation.predict import predict
+from hilum.store import open_store
+from tests.support.chests import chest, dice
+from tests.support.commands import TINY_RUN, executed, hilum_json, tiny_run
+
+SETTINGS = [
+    "detection=null",
+    "data.allowRefused=true",
+    "split={testPatients: [chest0, broken], validationPatients: [chest1]}",
+    "segmentation.masks=graph-cut",
+    "segmentation.labels=[{name: left, values: [2]}, {name: right, values: [1]}]",
+    "segmentation.preprocessing.sizePixels=32",
+    "segmentation.models=[{name: dense, channels: [8, 16, 16], refine: true}]",
+    "training={epochs: 1, stepsPerEpoch: 120, batchSize: 4, warmupSteps: 5, learningRates: [0.02]}",
+    "resources.preprocessShards=1",
+]
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chests")
+    for number, name in enumerate(["chest0", "chest1", "phantom-1-0"]):
+        image = sitk.DICOMOrient(phantom(np.random.default_rng(number))[0], "RAS")
+        sitk.WriteImage(image, folder / f"{name}.nii")
+    (folder / "broken.nii").write_text("no scan")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def own_store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.fixture(scope="module")
+def segmented(source, own_store):
+    return hilum_json("run", *tiny_run(source, own_store, *SETTINGS))
+
+
+def rows_of(table):
+    with table.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_score_is_labelled_as_agreement_and_keeps_the_refused_scan(segmented):
+    metrics, page = segmented["metrics"], Path(segmented["report"]).read_text()
+    assert list(metrics["models"]) == ["dense", "dense+graph-cut"]
+    assert (metrics["final_model"], metrics["refused_test_scans"]) == ("dense+graph-cut", 1)
+    assert min(label["dice"] for label in metrics["labels"].values()) > 0.9
+    assert 0.45 < metrics["dice"] < 0.5
+    for text in (metrics["caveat"], page, Bundle.load(Path(segmented["model"])).card.score.caveat):
+        assert "agreement" in text
+    assert "Hausdorff 95%, mm" in page
+    assert "chest0, slice" in page
+
+
+def test_prediction_repeats_the_evaluation_on_the_inputs_grid(segmented, source, tmp_path):
+    scan = source / "chest0.nii"
+    predict(Bundle.load(Path(segmented["model"])), Request([str(scan)], tmp_path / "model", "cpu"))
+    hilum_json("predict", "graph-cut", scan, "--out", tmp_path / "cut")
+    masks = [sitk.ReadImage(tmp_path / name / "chest0.nii.gz") for name in ("model", "cut")]
+    assert all(mask.IsSameImageGeometryAs(sitk.ReadImage(scan), 1e-4, 1e-4) for mask in masks)
+
+    found, reference = map(sitk.GetArrayFromImage, masks)
+    rows = rows_of(Path(segmented["report"]).with_name("cases.csv"))
+    (scored,) = [r for r in rows if (r["method"], r["scan"]) == ("dense+graph-cut", "chest0")]
+    measured = np.mean([dice(found == value, reference == value) for value in (1, 2)])
+    assert measured == pytest.approx(float(scored["dice"]), abs=1e-4)
+    assert np.nonzero(found == 1)[2].mean() > np.nonzero(found == 2)[2].mean()  # RAS: x runs right
+
+
+def test_a_detector_carries_its_lung_model_and_whom_that_has_seen(
+    segmented, phantoms, own_store, tmp_path
+):
+    model = shutil.copy(segmented["model"], tmp_path)
+    changes = [f"detection.preprocessing.lungMask={model}", "training.epochs=1"]
+    run = hilum_json("run", *tiny_run(phantoms, own_store, *changes, SETTINGS[-1]))
+    assert executed(run)[:3] == ["index", "preprocess", "mask"]
+    page = Path(run["report"]).read_text()
+    assert "whole scan is searched" not in page
+    assert "outside the search region" not in page
+
+    Path(model).unlink()
+    bundle = Bundle.load(Path(run["model"]))
+    assert "chest1" in bundle.of(DetectionCard).card.members[0].seen_patients
+    detection.predict(bundle, Request([str(phantoms / "subset0")], tmp_path, "cpu"))
+    (tested,) = (own_store / "steps/detect").rglob("detections.csv")
+    scores = [
+        [float(r["probability"]) for r in rows_of(t)] for t in (tested, tmp_path / tested.name)
+    ]
+    assert scores[0]
+    assert scores[1] == pytest.approx(scores[0], abs=1e-4)
+
+
+def test_a_detector_is_never_scored_on_whom_its_lung_model_has_seen(segmented, phantoms, tmp_path):
+    changes = [f"detection.preprocessing.lungMask={segmented['model']}", "split.testSubsets=[1]"]
+    run = load_run(TINY_RUN, changes, str(phantoms))
+    refusal = look_at_source(run, index_step(""), open_store(str(tmp_path))).summary.refusal
+    assert "has seen test patients" in refusal
+    assert "phantom-1-0" in refusal
+
+
+def test_masks_get_names_of_their_own_and_replace_no_input(tmp_path):
+    pixels = np.clip(chest()[0].values[0, 40] / 6 + 200, 0, 255).astype(np.uint8)
+    for name in ("a/1.png", "b/1.png", "b/2.tif", "masks/2.png"):
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / "in" / name)
+    (tmp_path / "in/3.png").write_text("no image")
+
+    done = write_graph_cuts(Request([str(tmp_path / "in")], tmp_path / "out", "cpu"))
+    assert [Path(scan.id).name for scan in done.scans if not scan.accepted] == ["3.png"]
+    written = sorted(
+        p.relative_to(tmp_path / "out").as_posix() for p in tmp_path.glob("out/**/*.*")
+    )
+    assert written == ["2.png", "a/1.png", "b/1.png"]
+    assert np.unique(Image.open(tmp_path / "out/2.png")).tolist() == [0, 192, 255]
+    for out in ("in", "in/masks"):
+        with pytest.raises(RefusalError, match="would replace"):
+            write_graph_cuts(Request([str(tmp_path / "in")], tmp_path / out, "cpu"))

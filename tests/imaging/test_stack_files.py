@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+
+from hilum.errors import RefusalError
+from hilum.imaging.stack_files import numbered, read_mask, read_stack, write_mask
+from hilum.spec.segmentation import Label
+
+DISC = np.hypot(*(np.indices((40, 48)) - 20)) < 12
+
+
+@pytest.fixture
+def picture(tmp_path):
+    Image.fromarray(np.zeros(DISC.shape, np.uint8)).save(tmp_path / "image.png")
+    return read_stack([tmp_path / "image.png"])
+
+
+def with_palette(values):
+    image = Image.fromarray(values.astype(np.uint8))
+    image.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    return image
+
+
+@pytest.mark.parametrize(
+    ("name", "mask"),
+    [
+        ("ones.png", Image.fromarray(DISC.astype(np.uint8))),
+        ("bits.png", Image.fromarray(DISC)),
+        ("deep.png", Image.fromarray(DISC.astype(np.uint16) * 65535)),
+        ("lossy.jpg", Image.fromarray(DISC.astype(np.uint8) * 255)),
+        ("red.png", Image.fromarray((DISC[..., None] * [200, 0, 0]).astype(np.uint8))),
+        ("palette.png", with_palette(DISC)),
+    ],
+)
+def test_a_mask_of_one_thing_is_read_however_it_was_saved(tmp_path, picture, name, mask):
+    mask.save(tmp_path / name)
+    assert (numbered(read_mask(tmp_path / name, picture), [])[0] == DISC).all()
+
+
+def test_several_values_must_be_named(tmp_path, picture):
+    values = DISC * (1 + (np.arange(48) > 20))
+    with_palette(values).save(tmp_path / "mask.png")
+    mask = read_mask(tmp_path / "mask.png", picture)
+    with pytest.raises(RefusalError, match=r"values 1, 2; .* segmentation\.labels"):
+        numbered(mask, [])
+    numbers, notes = numbered(mask, [Label(name="second", values=[2])])
+    assert (numbers == (values == 2)).all()
+    assert notes == ["Mask values taken as background: 1."]
+    with pytest.raises(RefusalError, match="has only 1, 2"):
+        numbered(mask, [Label(name="other", values=[255])])
+
+
+def test_a_mask_of_another_size_is_refused(tmp_path, picture):
+    Image.fromarray(DISC.T).save(tmp_path / "mask.png")
+    with pytest.raises(
+        RefusalError, match=r"48 × 40 × 1 voxels and its mask mask\.png has 40 × 48"
+    ):
+        read_mask(tmp_path / "mask.png", picture)
+
+
+@pytest.mark.parametrize("order", ["LPS", "RAS", "PIL", "SRA"])
+def test_masks_follow_a_volume_in_any_voxel_order(tmp_path, order):
+    values = np.random.default_rng(0).integers(3, size=(9, 10, 11), dtype=np.uint8)
+    upright = sitk.GetImageFromArray(values)
+    upright.SetSpacing([0.7, 0.8, 2.5])
+    upright.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.1, 0, 0.2).GetMatrix())
+    stored = sitk.DICOMOrient(upright, order)
+    sitk.WriteImage(stored, tmp_path / "image.nii")
+    sitk.WriteImage(upright, tmp_path / "mask.mha")
+
+    image = read_stack([tmp_path / "image.nii"])
+    assert (image.stack.values[0] == values).all()
+    assert image.stack.spacing_mm == pytest.approx([2.5, 0.8, 0.7])
+    assert (read_mask(tmp_path / "mask.mha", image) == values).all()
+
+    write_mask(tmp_path / "found.nii.gz", values, image)
+    found = sitk.ReadImage(tmp_path / "found.nii.gz")
+    assert (sitk.GetArrayFromImage(found) == sitk.GetArrayFromImage(stored)).all()
+    assert found.IsSameImageGeometryAs(stored, 1e-4, 1e-4)
+
+    upright.SetOrigin([0, 20, 0])
+    sitk.WriteImage(upright, tmp_path / "moved.mha")
+    with pytest.raises(RefusalError, match=r"moved\.mha lies up to 20\.0 mm"):
+        read_mask(tmp_path / "moved.mha", image)
