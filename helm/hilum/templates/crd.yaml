@@ -150,6 +150,21 @@ spec:
                   preprocessing:
                     type: object
                     properties:
+                      lungMask:
+                        maxLength: 1000
+                        minLength: 1
+                        type: string
+                        description: "What bounds the search: `threshold`, `graph-cut`, or a segmentation model, as a complete run's name or a model's URI. Default: \"threshold\"."
+                      lungClosingMm:
+                        maximum: 50
+                        minimum: 0
+                        type: number
+                        description: 'Radius of the closing that takes lesions on the wall into the lung mask. Default: 20.'
+                      lungMarginMm:
+                        maximum: 50
+                        minimum: 0
+                        type: number
+                        description: 'How far the closed mask is widened. Default: 6.'
                       spacingMm:
                         maxItems: 3
                         minItems: 3
@@ -159,16 +174,6 @@ spec:
                           maximum: 5
                           minimum: 0.4
                           type: number
-                      lungClosingMm:
-                        maximum: 50
-                        minimum: 0
-                        type: number
-                        description: 'Radius of the closing that takes nodules on the wall into the lung mask. Default: 20.'
-                      lungMarginMm:
-                        maximum: 50
-                        minimum: 0
-                        type: number
-                        description: 'How far beyond the closed mask the search reaches. Default: 6.'
                   sampling:
                     type: object
                     properties:
@@ -314,6 +319,145 @@ spec:
                   message: ensemble.members must name models
                 - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
                   message: sampling.patchVoxels must be multiples of the last stage's stride, and larger
+              segmentation:
+                type: object
+                description: Segmentation of slices or volumes with U-Nets. A run has exactly one task.
+                properties:
+                  masks:
+                    enum:
+                    - files
+                    - graph-cut
+                    type: string
+                    description: "Where the reference masks come from. The graph cut's have 1 for the right lung and 2 for the left, and scores are then labelled as agreement with it. Default: \"files\"."
+                  labels:
+                    maxItems: 32
+                    type: array
+                    description: What to tell apart; other values are background. Empty is for masks of one thing.
+                    items:
+                      required:
+                      - name
+                      - values
+                      type: object
+                      properties:
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: What the report calls it.
+                        values:
+                          maxItems: 255
+                          minItems: 1
+                          type: array
+                          description: The mask values that mean it. Predicted masks have the first.
+                          items:
+                            maximum: 255
+                            minimum: 1
+                            type: integer
+                  preprocessing:
+                    type: object
+                    properties:
+                      sizePixels:
+                        maximum: 1024
+                        minimum: 16
+                        type: integer
+                        description: "Side of the square that each axial slice is resized to. Scores and masks are on the input's own grid. Default: 256."
+                      intensities:
+                        enum:
+                        - ct
+                        - percentiles
+                        type: string
+                        description: '`ct` keeps -1024 to 600 HU, and first finds air and tissue in values that are not HU. `percentiles` stretches each channel of each scan, as MRI needs. Default: "ct".'
+                  augmentation:
+                    type: object
+                    properties:
+                      mirror:
+                        type: boolean
+                        description: 'Swap left and right in half of the samples. Leave it off if labels tell the sides apart. Default: false.'
+                      rotationDegrees:
+                        maximum: 180
+                        minimum: 0
+                        type: number
+                        description: 'Largest turn either way. Default: 12.'
+                      zoom:
+                        maximum: 0.5
+                        minimum: 0
+                        type: number
+                        description: 'Largest change of size. Samples also shift by up to a third of this share of their side. Default: 0.2.'
+                      intensity:
+                        maximum: 0.5
+                        minimum: 0
+                        type: number
+                        description: 'Largest change of contrast and gamma. Brightness and noise vary with it. Default: 0.2.'
+                  models:
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: Each is trained and scored separately.
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'What reports and `ensemble.members` call this model. Default: "db-unet".'
+                        seed:
+                          minimum: 0
+                          type: integer
+                          description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
+                          maximum: 2147483648
+                          exclusiveMaximum: true
+                        kind:
+                          enum:
+                          - unet
+                          - db-unet
+                          type: string
+                          description: 'Each level is a chain of convolutions, or a dense block of them. Default: "db-unet".'
+                        channels:
+                          maxItems: 7
+                          minItems: 2
+                          type: array
+                          description: 'Width of each level. Each has half the resolution of the one before. Default: [32, 64, 128, 256, 320].'
+                          items:
+                            minimum: 2
+                            type: integer
+                        layers:
+                          type: integer
+                          description: "3×3 convolutions in each block. A dense layer adds half of its level's width. Default: 2."
+                          minimum: 0
+                          exclusiveMinimum: true
+                        stride:
+                          maximum: 4
+                          minimum: 1
+                          type: integer
+                          description: 'Folds squares of this many pixels a side into channels, and unfolds the output. 2 takes a quarter of the time. Default: 1.'
+                        refine:
+                          type: boolean
+                          description: 'Also score it with its outline moved by the graph cut, as `NAME+graph-cut`. As the final model it is then published so. Default: false.'
+                  ensemble:
+                    required:
+                    - members
+                    type: object
+                    description: The run's final model. Without it, that is the first of `models`.
+                    properties:
+                      members:
+                        maxItems: 16
+                        minItems: 2
+                        type: array
+                        description: Names of the models whose probabilities are averaged.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      refine:
+                        type: boolean
+                        description: 'Move the averaged outline with the graph cut. Default: false.'
+                  lungBaselines:
+                    type: boolean
+                    description: 'Also score the threshold and the graph cut, if there is one label and `intensities` is `ct`. Default: true.'
+                x-kubernetes-validations:
+                - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, (has(m.name) ? m.name : "db-unet") == n))'
+                  message: ensemble.members must name models
               classification:
                 type: object
                 description: Classification of slices with a heat-map-guided ensemble. A run has exactly one task.
@@ -321,6 +465,21 @@ spec:
                   preprocessing:
                     type: object
                     properties:
+                      lungMask:
+                        maxLength: 1000
+                        minLength: 1
+                        type: string
+                        description: "Blanks what lies outside the lungs, as found by `threshold`, `graph-cut`, or a segmentation model: a complete run's name or a model's URI."
+                      lungClosingMm:
+                        maximum: 50
+                        minimum: 0
+                        type: number
+                        description: 'Radius of the closing that takes lesions on the wall into the lung mask. Default: 20.'
+                      lungMarginMm:
+                        maximum: 50
+                        minimum: 0
+                        type: number
+                        description: 'How far the closed mask is widened. Default: 6.'
                       sizePixels:
                         maximum: 1024
                         minimum: 32
@@ -624,6 +783,25 @@ spec:
                             minimum: 0.001
                             type: number
                             description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      mask:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
                       train:
                         type: object
                         properties:
@@ -644,6 +822,25 @@ spec:
                             type: number
                             description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
                       detect:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                      segment:
                         type: object
                         properties:
                           cpus:
@@ -865,10 +1062,12 @@ spec:
               message: 'split cannot change. Create another run: finished steps are cached.'
             - rule: has(self.detection) == has(oldSelf.detection) && (!has(self.detection) || self.detection == oldSelf.detection)
               message: 'detection cannot change. Create another run: finished steps are cached.'
+            - rule: has(self.segmentation) == has(oldSelf.segmentation) && (!has(self.segmentation) || self.segmentation == oldSelf.segmentation)
+              message: 'segmentation cannot change. Create another run: finished steps are cached.'
             - rule: has(self.training) == has(oldSelf.training) && (!has(self.training) || self.training == oldSelf.training)
               message: 'training cannot change. Create another run: finished steps are cached.'
-            - rule: '[has(self.detection), has(self.classification)].exists_one(is_set, is_set)'
-              message: set exactly one of detection, classification
+            - rule: '[has(self.detection), has(self.segmentation), has(self.classification)].exists_one(is_set, is_set)'
+              message: set exactly one of detection, segmentation, classification
             - rule: self.?training.?batchSize.orValue(16) % (self.?resources.?processes.orValue(2) * self.?resources.?nodes.orValue(1) * self.?resources.?gradientAccumulation.orValue(1)) == 0
               message: training.batchSize must be a multiple of nodes × processes × gradientAccumulation
             description: What to train, and with what.
