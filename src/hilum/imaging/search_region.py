@@ -52,7 +52,7 @@ def narrowed(
     slices = whole.window(low, high)[:, :, z]
 
     def sampled(voxels: NDArray[Any]) -> NDArray[Any]:
-        return voxels[np.ix_(x, y)]
+        return np.asarray(voxels[np.ix_(x, y)])
 
     spacing_mm = np.array([MASK_VOXEL_MM, fine.spacing_mm[1], fine.spacing_mm[0]])
     lungs = sampled(masker(Stack(slices.T[None], spacing_mm)).T > 0)
