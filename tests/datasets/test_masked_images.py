@@ -31,6 +31,7 @@ def listed(tmp_path):
         ("{}/Images/A.PNG", "{}/Labels/a.png"),
         ("{}/imaging.nii.gz", "{}/segmentation.nii.gz"),
         ("images/{}.nii", "masks/{}.mha"),
+        ("{}/ct/1.png", "{}/lung_masks/1.png"),
         ("{}.nii", "{}-seg.nii"),
     ],
 )
@@ -51,13 +52,23 @@ def test_the_layouts_of_nnunet_and_luna16_are_read(listed):
     assert other.mask == "labelsTr/lung_7.nii.gz"
 
 
+def test_a_part_of_luna16_needs_only_its_own_masks(listed):
+    keys = "subset0/a.nii subset1/b.nii seg-lungs-LUNA16/a.nii seg-lungs-LUNA16/c.nii"
+    assert [(case.id, case.refusal) for case in listed(keys, subsets=[0])] == [("a", None)]
+
+
+def test_a_folder_that_ends_in_ct_still_tells_the_patient(listed):
+    cases = listed("ann_ct/1.nii ann_ct/2.nii bob_ct/3.nii", with_masks=False)
+    assert [case.patient for case in cases] == ["ann_ct", "ann_ct", "bob_ct"]
+
+
 def test_slices_need_their_patients(listed):
-    keys = "train/images/1.png train/masks/1.png test/images/1.png test/masks/1.png"
+    keys = "train/images/1.png train/masks/1.png test_images/1.png test_masks/1.png"
     with pytest.raises(RefusalError, match="does not tell the patient"):
         listed(keys)
     cases = listed(keys, each_image_is_a_patient=True)
     assert [(c.mask, c.part) for c in cases] == [
-        ("test/masks/1.png", "test"),
+        ("test_masks/1.png", "test"),
         ("train/masks/1.png", "training"),
     ]
     assert cases[0].patient != cases[1].patient

@@ -41,7 +41,7 @@ def test_it_drops_other_air(lungs, part):
 @pytest.mark.parametrize(
     "export",
     [
-        lambda hu: hu + 1024,
+        lambda hu: np.where(np.indices(hu.shape).sum(axis=0) < 20, -2000, hu + 1024),
         lambda hu: 0.75 * hu,
         lambda hu: (hu + 1100) / 3000,
         lambda hu: np.clip((hu + 1350) / 1500 * 255, 0, 255).astype(np.uint8),
@@ -57,6 +57,17 @@ def test_a_slice_needs_neither_hu_nor_a_spacing(export):
 @pytest.mark.parametrize("value", [-1000, 0, 200])
 def test_an_image_without_lungs_gives_an_empty_mask(shape, value):
     assert not graph_cut_lungs(Stack(np.full((1, *shape), value))).any()
+
+
+@pytest.mark.parametrize("slices", [2, 3, 5])
+def test_a_thin_slab_is_masked(slices):
+    slab = slice(38, 38 + slices)
+    found = graph_cut_lungs(Stack(STACK.values[:, slab], STACK.spacing_mm))
+    assert dice(found == LEFT, PARTS.left[slab]) > 0.97
+
+
+def test_a_spacing_in_metres_gives_an_empty_mask():
+    assert not graph_cut_lungs(Stack(STACK.values, STACK.spacing_mm / 1000)).any()
 
 
 def test_it_beats_the_threshold_on_real_slices(real_data):

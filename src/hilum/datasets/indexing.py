@@ -59,7 +59,7 @@ def index_source(
     if spec.subsets:
         # They are taken to be of other subsets, unless the list lacks them.
         missing = {scan for scan in missing if listed and scan not in listed}
-        cases = _only_subsets(cases, spec.subsets)
+        cases = only_subsets(cases, spec.subsets)
         counts = Counter(case.subset for case in cases.values())
         used = ", ".join(f"subset{subset} ({counts[subset]} scans)" for subset in spec.subsets)
         notes.append(f"Only these are used, and scans missing from them cannot be noticed: {used}.")
@@ -143,7 +143,7 @@ def _refuse_strays(cases: list[Case], listed: dict[str, str]) -> None:
             case.refusal = "it is in no subsetN folder, as the others are; move it into one"
 
 
-def _only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]:
+def only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]:
     if absent := set(subsets) - {case.subset for case in cases.values()}:
         raise RefusalError(f"data.subsets names subset{min(absent)}, which the source lacks.")
     return {scan: case for scan, case in cases.items() if case.subset in subsets}

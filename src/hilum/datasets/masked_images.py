@@ -13,7 +13,7 @@ from hilum.datasets.discovery import (
 )
 from hilum.datasets.image_cases import picture_case, survey_images
 from hilum.datasets.image_tables import PARTS, table_cases
-from hilum.datasets.indexing import fingerprint
+from hilum.datasets.indexing import fingerprint, only_subsets
 from hilum.datasets.labelled_images import find_table, name_patients
 from hilum.datasets.manifest import Case, Manifest
 from hilum.errors import RefusalError, some
@@ -26,8 +26,10 @@ from hilum.telemetry import progress
 LUNA16_MASKS = "seg-lungs-luna16"
 MASK_WORD = r"(?:masks?|segs?|segmentations?|labels?|gt)"
 IMAGE_WORD = r"(?:images?|imgs?|imaging|scans?|volumes?|ct)"
-MASK_FOLDER = re.compile(rf"(?:.*[-_ ])?{MASK_WORD}(?:tr|ts)?|{LUNA16_MASKS}")
-IMAGE_FOLDER = re.compile(rf"(?:.*[-_ ])?{IMAGE_WORD}(?:tr|ts)?|subset\d+")
+# Few prefixes count, as a folder such as smith_ct tells the patient.
+PREFIX = rf"(?:([23]d|lungs?|{'|'.join(PARTS)})[-_ ])?"
+MASK_FOLDER = re.compile(rf"{PREFIX}{MASK_WORD}(?:tr|ts)?|{LUNA16_MASKS}")
+IMAGE_FOLDER = re.compile(rf"{PREFIX}{IMAGE_WORD}(?:tr|ts)?|subset\d+")
 MASK_STEM = re.compile(rf"(?:^|[-_. ]){MASK_WORD}$|^{MASK_WORD}[-_. ]")
 IMAGE_STEM = re.compile(rf"(?:^|[-_. ]){IMAGE_WORD}$|^{IMAGE_WORD}[-_. ]")
 
@@ -43,6 +45,8 @@ def index_pairs(
         cases = table_cases(source, key, table, files)
     else:
         cases = _cases(source, {k: facts for k, facts in files.items() if not is_mask(k)})
+    if spec.subsets:
+        cases = list(only_subsets({case.id: case for case in cases}, spec.subsets).values())
     _refuse_unsound(source, cases)
     _place(cases, files, spec, by_folders=not table)
     name_patients(source, cases, spec)
@@ -55,7 +59,7 @@ def index_pairs(
                 _give(case, named)
     if with_masks:
         strays = _pair([case for case in cases if not case.mask], masks)
-        cases += [] if table else strays
+        cases += [] if table or spec.subsets else strays
         if not any(case.mask for case in cases):
             raise RefusalError(
                 f"{source.uri} has no image with a mask. Put them under the same names in images/ "
@@ -77,7 +81,7 @@ def index_pairs(
 
 def is_mask(key: str) -> bool:
     """The innermost folder that speaks of images or of masks decides, unless the name does."""
-    roles = [bool(MASK_FOLDER.fullmatch(f)) for f in _folders(key.lower()) if _tells_role(f)]
+    roles = [bool(MASK_FOLDER.fullmatch(f)) for f in _folders(key.lower()) if _role_of(f)]
     return bool(MASK_STEM.search(stem_of(key).lower())) or (bool(roles) and roles[-1])
 
 
@@ -176,12 +180,19 @@ def _pairing_name(key: str) -> str:
 
 
 def _place_of(key: str) -> list[str]:
-    return [folder for folder in _folders(key) if not _tells_role(folder.lower())]
+    """Its folders, less those that only tell images from masks: test_images becomes test."""
+    places = []
+    for folder in _folders(key):
+        if not (role := _role_of(folder.lower())):
+            places.append(folder)
+        elif role[1] in PARTS:
+            places.append(role[1])
+    return places
 
 
 def _folders(key: str) -> list[str]:
     return key.split("/")[:-1]
 
 
-def _tells_role(folder: str) -> bool:
-    return bool(MASK_FOLDER.fullmatch(folder) or IMAGE_FOLDER.fullmatch(folder))
+def _role_of(folder: str) -> re.Match[str] | None:
+    return MASK_FOLDER.fullmatch(folder) or IMAGE_FOLDER.fullmatch(folder)

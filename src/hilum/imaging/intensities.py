@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hilum.imaging.lungs import AIR_BELOW_HU
 from hilum.imaging.prepared import AIR_HU
 from hilum.imaging.stacks import Stack, Values, resize
 from hilum.spec.segmentation import Scaling
@@ -20,9 +21,9 @@ def rough_hu(values: NDArray[Any]) -> Values:
     linear in HU, and to show both air and tissue.
     """
     sample = _middle(values)
-    darkest, brightest = np.percentile(sample, [0.5, 99.5])
+    darkest, tissue, brightest = np.percentile(sample, [0.5, 90, 99.5])
     hu = values.astype(np.float32)
-    if not (values.min() < -500 and -400 < brightest < 3100 and np.median(sample) < 300):
+    if values.min() > AIR_BELOW_HU or tissue > BONE_HU:
         air, tissue = _two_levels(sample.clip(darkest, brightest))
         hu = (hu - air) * ((TISSUE_HU - LUNG_HU) / (tissue - air or 1)) + LUNG_HU
     return np.clip(hu, AIR_HU, BONE_HU, out=hu)

@@ -56,8 +56,10 @@ def fill_slices(mask: Flags, axis: int, most_voxels: float = np.inf) -> Flags:
 
 
 def _opened(mask: Flags, voxels: int) -> Flags:
-    opened = ndimage.binary_opening(mask.squeeze(), iterations=voxels)
-    return np.asarray(opened).reshape(mask.shape)
+    """Within each slice, if there are so few that nothing would be left."""
+    cross = ndimage.generate_binary_structure(3, 1)
+    is_thin = mask.shape[2] <= 2 * voxels
+    return np.asarray(ndimage.binary_opening(mask, cross[:, :, 1:2] if is_thin else cross, voxels))
 
 
 def _largest(mask: Flags) -> Flags:

@@ -117,10 +117,12 @@ def _targets(request: Request) -> dict[Path, Found]:
 
 
 def _short_name(found: Found) -> str:
-    """A file's stem, or the name of the folder that holds a series."""
+    """A file's stem, or the name of the folder that holds a series unless that names a patient."""
     first = (found.case.files or [found.case.id])[0]
     if is_image(first) or scan_suffix(first):
         return stem_of(first)
+    if found.case.private_words:
+        return _long_name(found, with_input=False)
     return PurePosixPath(found.source.uri_of(first)).parent.name
 
 
