@@ -81,7 +81,8 @@ def test_a_run_that_suffers_every_fault_ends_as_one_that_suffers_none(
     survivor = hilum_json("status", "tiny", "--store", ordeal.store.uri)
     assert survivor["metrics"] == clean["metrics"]
     models = find_model("tiny", ordeal.store), Bundle.load(Path(clean["model"]))
-    assert models[0].digest() == models[1].digest()  # of every bit of the weights
+    bits = [{name: w.tobytes() for name, w in model.weights[0].items()} for model in models]
+    assert bits[0] == bits[1]
     assert not ordeal.keys("checkpoint")
     assert not [path for path in ordeal.scratch.rglob("*") if path.is_file()]
     predicts_what_was_scored(survivor["model"], ordeal.source.uri_of("subset0"), tmp_path)
