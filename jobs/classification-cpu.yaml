@@ -20,8 +20,9 @@ spec:
     ensemble:
       samples: 2000
   training:
-    epochs: 4
-    stepsPerEpoch: 110
+    epochs: 3
+    stepsPerEpoch: 190
+    precision: fastest
     warmupSteps: 30
     patience: 2
   resources:

@@ -72,5 +72,5 @@ def test_a_probe_tells_telling_features_from_noise(classes):
     penalty, score = best_penalty(features(0, 6), features(1, 6))
     assert score > 0.9
     assert best_penalty(features(0, 0), features(1, 0))[1] == pytest.approx(1 / classes, abs=0.03)
-    called = fit_head(features(0, 6), penalty).probabilities(features(2, 6).values).argmax(axis=1)
+    called = fit_head(penalty, features(0, 6)).probabilities(features(2, 6).values).argmax(axis=1)
     assert np.array_equal(called, features(2, 6).labels)

@@ -520,7 +520,7 @@ spec:
                     properties:
                       mirror:
                         type: boolean
-                        description: 'Swap left and right in half of the samples. Default: true.'
+                        description: 'Swap left and right in half of the samples, and average both ways in prediction. Default: true.'
                       rotationDegrees:
                         maximum: 180
                         minimum: 0
@@ -674,9 +674,10 @@ spec:
                   precision:
                     enum:
                     - mixed
+                    - fastest
                     - full
                     type: string
-                    description: '`mixed` is bfloat16 or float16 on cards with tensor cores, and float32 anywhere else. Default: "mixed".'
+                    description: '`mixed` is bfloat16 or float16 on cards with tensor cores, and float32 anywhere else. `fastest` also takes bfloat16 on CPUs that have instructions for it. Default: "mixed".'
                   seed:
                     minimum: 0
                     type: integer

@@ -64,19 +64,20 @@ def best_penalty(training: Features, validation: Features) -> tuple[float, float
     """With its score on `validation`. The search ends where the score turns down."""
     scores: dict[float, float] = {}
     for penalty in PENALTIES:
-        scores[penalty] = fit_head(training, penalty).score(validation)
+        scores[penalty] = fit_head(penalty, training).score(validation)
         if scores[penalty] < max(scores.values()):
             break
     return max(scores.items(), key=lambda pair: pair[1])
 
 
-def fit_head(features: Features, penalty: float) -> Head:
-    """Logistic regression with cross-entropy, on standardised features and balanced classes."""
+def fit_head(penalty: float, *sets: Features) -> Head:
+    """Logistic regression on standardised features. Each set counts alike, and each class in it."""
+    features = Features(np.vstack([s.values for s in sets]), np.hstack([s.labels for s in sets]))
+    weights = np.hstack([compute_sample_weight("balanced", s.labels) / len(s.labels) for s in sets])
     scaler = StandardScaler().fit(features.values)
     # A channel that is nearly dead here would have any later activity blown up.
     scaler.scale_ = np.maximum(scaler.scale_, 0.1 * np.median(scaler.scale_))
-    weights = compute_sample_weight("balanced", features.labels)
-    model = LogisticRegression(C=1 / (penalty * len(weights)), max_iter=200)
+    model = LogisticRegression(C=1 / (penalty * len(sets)), max_iter=200)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(scaler.transform(features.values), features.labels, weights)
     weight = model.coef_ / scaler.scale_

@@ -20,7 +20,7 @@ def fused_heat(models: Sequence[Fused], images: Tensor, labels: Tensor) -> Tenso
     """(n, side, side): the mean over the fused layers of each fold's model."""
     heat = []
     for model in models:
-        logits, outputs = model(images.clone().requires_grad_())
+        logits, outputs = model.tapped(images.clone().requires_grad_())
         taps = [(member, output) for (member, _), output in zip(model.taps, outputs, strict=True)]
         heat.append(_peaking_at_one(_grad_cam(logits, labels, taps, images.shape[-1])))
     return _peaking_at_one(torch.cat(heat, dim=1).mean(dim=1))

@@ -59,7 +59,10 @@ class Fused(nn.Module):
         self.members, self.head = nn.ModuleList(members), head
         self.taps = list(zip(members, layers, strict=True))
 
-    def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, images: Tensor) -> Tensor:
+        return self.tapped(images)[0]
+
+    def tapped(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The logits, and the outputs of the fused layers."""
         outputs = [member.tapped(images, [layer])[1][0] for member, layer in self.taps]
         features = [m.pooled(output) for (m, _), output in zip(self.taps, outputs, strict=True)]

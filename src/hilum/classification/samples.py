@@ -79,7 +79,8 @@ def augment(image: Tensor, spec: Augmentation, rng: np.random.Generator) -> Tens
     side = -1 if spec.mirror and rng.random() < 0.5 else 1
     view = [[side * cos, -sin, right * spec.zoom], [side * sin, cos, down * spec.zoom]]
     grid = functional.affine_grid(torch.tensor([view]).float(), [1, *image.shape], False)
-    moved = functional.grid_sample(image[None], grid, padding_mode="border", align_corners=False)[0]
+    # Bilinear sampling would blur every training image, and no test image.
+    moved = functional.grid_sample(image[None], grid, "bicubic", "border", False)[0].clamp(0, 1)
     shaded = moved ** (1 + gamma * spec.intensity) * (1 + contrast * spec.intensity)
     return torch.add(shaded, brightness * spec.intensity / 2).float()
 

@@ -1,5 +1,7 @@
 """A model file's networks, ready to classify slices."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -33,6 +35,7 @@ def fused_models(bundle: Bundle[ClassificationCard], device: torch.device) -> li
 
 
 @torch.no_grad()
-def classify(models: list[Fused], images: Tensor) -> Tensor:
-    """(n, classes): probabilities, averaged over the folds."""
-    return torch.stack([model(images)[0].softmax(dim=1) for model in models]).mean(dim=0)
+def classify(models: Sequence[nn.Module], images: Tensor, mirror: bool) -> Tensor:
+    """(n, classes): probabilities, averaged over the models and perhaps the mirror images."""
+    views = [images, images.flip(-1)] if mirror else [images]
+    return torch.stack([m(view).softmax(dim=1) for m in models for view in views]).mean(dim=0)

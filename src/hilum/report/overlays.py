@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 OUTLINE = (60, 220, 255)
-MOST_OPAQUE = 0.7
+MOST_OPAQUE, DIMMED = 0.7, 0.7
 
 
 def overlay(
@@ -20,6 +20,7 @@ def overlay(
     in_colour = len(pixels) == 3 and heat is None
     picture = np.moveaxis(pixels if in_colour else pixels[[0, 0, 0]], 0, -1).astype(np.float64)
     if heat is not None:
+        picture *= DIMMED  # so that heat shows on white tissue too
         colours = colormaps["autumn"](heat)[..., :3] * 255
         picture += (colours - picture) * MOST_OPAQUE * heat[..., None]
     if lesion is not None:

@@ -38,7 +38,7 @@ class Slicing(LungMasking):
 
 class Augmentation(Block):
     mirror: bool = True
-    """Swap left and right in half of the samples."""
+    """Swap left and right in half of the samples, and average both ways in prediction."""
     rotation_degrees: float = Field(default=15, ge=0, le=180)
     """Largest turn either way."""
     zoom: float = Field(default=0.2, ge=0, le=0.5)

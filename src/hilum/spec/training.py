@@ -6,6 +6,8 @@ from pydantic import Field, field_validator
 
 from hilum.spec.base import Block
 
+Precision = Literal["mixed", "fastest", "full"]
+
 
 class Training(Block):
     epochs: int = Field(default=40, ge=1)
@@ -30,8 +32,8 @@ class Training(Block):
     """Decay of all weights."""
     max_gradient_norm: float = Field(default=5.0, gt=0)
     """Larger gradients are scaled down to this norm."""
-    precision: Literal["mixed", "full"] = "mixed"
-    """`mixed` is bfloat16 or float16 on cards with tensor cores, and float32 anywhere else."""
+    precision: Precision = "mixed"
+    """`mixed` is bfloat16 or float16 on cards with tensor cores, and float32 anywhere else. `fastest` also takes bfloat16 on CPUs that have instructions for it."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds the first weights and the samples."""
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from hilum.errors import RefusalError
+from hilum.spec.training import Precision
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -26,7 +27,9 @@ def require_device(kind: Literal["gpu", "cpu"], number: int = 0, needed: int = 1
     return torch.device("cuda", number)
 
 
-def compute_dtype(device: torch.device, precision: Literal["mixed", "full"]) -> torch.dtype:
+def compute_dtype(device: torch.device, precision: Precision) -> torch.dtype:
+    if precision == "fastest" and device.type == "cpu":
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     if precision == "full" or device.type != "cuda":
         return torch.float32
     # Asking torch about bfloat16 is no use: it says yes where it would only emulate it.

@@ -58,7 +58,9 @@ def learning_rate(step: int, peak: float, spec: Training) -> float:
 def make_optimiser(network: nn.Module, spec: Training) -> torch.optim.Optimizer:
     weights, decay = [w for w in network.parameters() if w.requires_grad], spec.weight_decay
     if spec.optimiser == "adamw":
-        return torch.optim.AdamW(weights, betas=(spec.momentum, 0.999), weight_decay=decay)
+        return torch.optim.AdamW(
+            weights, betas=(spec.momentum, 0.999), weight_decay=decay, fused=True
+        )
     return torch.optim.SGD(weights, momentum=spec.momentum, weight_decay=decay, nesterov=True)
 
 

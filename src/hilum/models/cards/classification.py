@@ -35,5 +35,6 @@ class ClassificationCard(MaskedCard):
     preprocessing: Slicing
     classes: list[str]
     channels: int
+    mirror: bool  # whether it trained on mirror images, and so is asked about both
     members: list[TrainedClassifier]
     fusions: list[FoldFusion] = []

@@ -17,7 +17,7 @@ from hilum.models.classification import members_of
 from hilum.report.explanation import Explanation, LayerMeasures, ShownCase
 from hilum.spec.classification import Classification
 from hilum.steps.classification.fold_data import FoldData
-from hilum.steps.classification.shared import EXPLANATION_FILE, HEAT_FILE, PROBABILITIES_FILE
+from hilum.steps.classification.shared import EXPLANATION_FILE, HEAT_FILE
 from hilum.steps.context import Context
 from hilum.steps.sweeps import best_bundle
 from hilum.telemetry import progress
@@ -67,10 +67,7 @@ def explain(context: Context) -> None:
     np.savez_compressed(context.output / HEAT_FILE, allow_pickle=False, **pictures)
     (context.output / EXPLANATION_FILE).write_text(explanation.model_dump_json(), encoding="utf-8")
 
-    with torch.no_grad():
-        batches = data.batches("testing", data.test)
-        tested = [member(batch["images"].to(device)).softmax(dim=1).cpu() for batch in batches]
-    np.save(context.output / PROBABILITIES_FILE, torch.cat([torch.empty(0, len(classes)), *tested]))
+    data.save_test_answers([member], device)
     context.publish()
 
 

@@ -1,13 +1,23 @@
 """A fold's slices, as the networks take them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import nn
 
 from hilum.classification.samples import Drawn, LabelledSlice, Plain, in_batches
 from hilum.datasets.splits import lack_of_classes
 from hilum.errors import RefusalError
+from hilum.models.classification import classify
 from hilum.spec.classification import Classification
 from hilum.steps.channels import channels_of
-from hilum.steps.classification.shared import SliceRef, slices_of, without_copies
+from hilum.steps.classification.shared import (
+    PROBABILITIES_FILE,
+    SliceRef,
+    slices_of,
+    without_copies,
+)
 from hilum.steps.context import Context
 from hilum.steps.scans import PreparedScans
 from hilum.training.batches import Batch
@@ -25,7 +35,6 @@ class FoldData:
                 "train or validate on. Give identical images one patient."
             )
         self.training, self.validation = self._plain(training), self._plain(validation)
-        self.test = self._plain(slices_of(context, self.fold.test))
 
     def stage(self) -> None:
         scans = [*self.fold.training, *self.fold.validation, *self.fold.test]
@@ -42,6 +51,14 @@ class FoldData:
             self.training, spec.block(Classification).augmentation, 2**32 + spec.training.seed
         )
         return in_batches("reading features", drawn, count, spec.resources.loader_workers)
+
+    def save_test_answers(self, models: Sequence[nn.Module], device: torch.device) -> None:
+        context = self._context
+        mirror = context.spec.block(Classification).augmentation.mirror
+        batches = self.batches("testing", self._plain(slices_of(context, self.fold.test)))
+        shares = [classify(models, batch["images"].to(device), mirror).cpu() for batch in batches]
+        none = torch.empty(0, len(context.manifest.classes))  # if every test scan is refused
+        np.save(context.output / PROBABILITIES_FILE, torch.cat([none, *shares]))
 
     def _plain(self, slices: list[SliceRef]) -> Plain:
         classes = self._context.manifest.classes

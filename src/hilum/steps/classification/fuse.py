@@ -1,18 +1,15 @@
 """The fuse step: fit one head on the chosen layers of a fold's members, and test it."""
 
-import numpy as np
-import torch
-
-from hilum.classification.heads import Features, best_penalty, features_of, fit_head, side_by_side
+from hilum.classification.heads import best_penalty, features_of, fit_head, side_by_side
 from hilum.models.bundle import FILE_NAME, Bundle
 from hilum.models.cards.classification import ClassificationCard, FoldFusion, LayerChoice
-from hilum.models.classification import classify, fused_models, members_of
+from hilum.models.classification import fused_models, members_of
 from hilum.pipeline.classification import explain_name
 from hilum.pipeline.results import provenance
 from hilum.report.explanation import Explanation
 from hilum.spec.classification import Classification
 from hilum.steps.classification.fold_data import FoldData
-from hilum.steps.classification.shared import EXPLANATION_FILE, PROBABILITIES_FILE
+from hilum.steps.classification.shared import EXPLANATION_FILE
 from hilum.steps.context import Context
 from hilum.steps.sweeps import best_bundle
 from hilum.training.devices import require_device
@@ -37,17 +34,12 @@ def fuse(context: Context) -> None:
     )
     penalty, score = best_penalty(training, validation)
     # No member has trained on the validation slices, so they show how features of new ones look.
-    values, labels = (np.r_[a, b] for a, b in zip(training, validation, strict=True))
-    head = fit_head(Features(values, labels), penalty)
+    head = fit_head(penalty, training, validation)
     card.fusions = [FoldFusion(fold=fold, layers=choices, penalty=penalty, validation_score=score)]
     bundle.weights.append(head._asdict())
     bundle.save(context.output / FILE_NAME)
 
-    models, batches = fused_models(bundle, device), data.batches("testing", data.test)
-    tested = [classify(models, batch["images"].to(device)).cpu() for batch in batches]
-    np.save(
-        context.output / PROBABILITIES_FILE, torch.cat([torch.empty(0, len(card.classes)), *tested])
-    )
+    data.save_test_answers(fused_models(bundle, device), device)
     context.publish(card.fusions[0])
 
 

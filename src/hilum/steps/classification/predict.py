@@ -58,7 +58,9 @@ def predict(model: Bundle[Card], request: Request) -> Predicted:
         if masker:
             slices, prediction.notes = blanked(slices, masker, card.preprocessing)
         images = as_images(slices.pixels, card.channels).to(device)
-        shares = torch.cat([classify(models, batch) for batch in images.split(BATCH_SIZE)])
+        shares = torch.cat(
+            [classify(models, batch, card.mirror) for batch in images.split(BATCH_SIZE)]
+        )
         mean = shares.mean(dim=0).tolist()
         prediction.label = card.classes[np.argmax(mean)]
         prediction.probabilities = dict(zip(card.classes, mean, strict=True))

@@ -45,6 +45,7 @@ def train_worker(context: Context) -> None:
         return ClassificationCard(
             preprocessing=settings.preprocessing,
             classes=classes,
+            mirror=settings.augmentation.mirror,
             channels=data.training.channels,
             members=[TrainedClassifier(classifier=classifier, **facts)],
             provenance=provenance(),
