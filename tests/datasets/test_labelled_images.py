@@ -85,3 +85,35 @@ def test_an_ambiguous_table_is_refused(tmp_path, rows, cause):
 def test_a_mask_is_never_taken_for_an_image(tmp_path):
     cases = listed(tmp_path, "a/p/1.png a/p/1_mask.png b/q/1.png")
     assert "a/p/1_mask.png seems to be a mask" in cases["a/p"].refusal
+
+
+def test_side_files_of_diffusion_data_are_no_cases(tmp_path):
+    maps = " ".join(f"a/p/dti_{name}.nii" for name in ("FA", "MD", "L2", "S0"))
+    cases = listed(tmp_path, f"{maps} b/q/dwi.nii b/q/dwi.bval b/q/dwi.bvec b/q/brainmask.nii")
+    assert list(cases) == ["a/p/dti_maps", "b/q/dwi.nii"]
+
+
+def test_naming_validation_patients_keeps_the_layouts_test_set(tmp_path):
+    places = [
+        f"{part}/{c}/{c}{n}/0.png"
+        for n, part in enumerate(["train", "train", "test"])
+        for c in "ab"
+    ]
+    cases = list(listed(tmp_path, " ".join(places)).values())
+    (fold,) = make_folds(cases, Split(validation_patients=["a0", "b0"]), lack_of_classes("ab"))
+    assert (fold.training, fold.test) == (["train/a/a1", "train/b/b1"], ["test/a/a2", "test/b/b2"])
+
+
+def test_a_table_may_have_whole_paths_and_other_column_names(tmp_path):
+    (tmp_path / "m.mhd").write_text("NDims = 3\nDimSize = 1 1 1\nElementDataFile = m.raw\n")
+    table = f"image,label,Patient ID,mask_path\n{tmp_path}/1.nii,a,p,m.mhd\n2.nii,b,q,"
+    case = listed(tmp_path, "1.nii 2.nii m.raw", table)["1.nii"]
+    assert (case.patient, case.files) == ("p", ["1.nii", "m.raw", "m.mhd"])
+
+
+def test_a_table_that_cannot_be_read_is_not_passed_over(tmp_path):
+    (tmp_path / "lesions.csv").write_text("scan,count\n1,2")
+    assert len(listed(tmp_path, "a/p/1.png b/q/1.png")) == 2
+    (tmp_path / "metadata.csv").write_bytes("image,label\né.png,a".encode("cp1252"))
+    with pytest.raises(RefusalError, match="not UTF-8"):
+        listed(tmp_path, "")

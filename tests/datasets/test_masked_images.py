@@ -79,7 +79,7 @@ def test_a_table_pairs_and_places(listed):
     a, b, c = listed("a.png b.png c.png drawn/x.png b_mask.png", table)
     assert (a.mask, a.patient, a.part) == ("drawn/x.png", "p1", "test")
     assert (b.mask, b.patient) == ("b_mask.png", "p1")
-    assert c.refusal == "its mask gone.png is missing"
+    assert c.refusal == "its mask gone.png is missing from the source"
 
 
 def test_nothing_unpaired_is_dropped(listed):

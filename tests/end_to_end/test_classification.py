@@ -9,7 +9,7 @@ import pytest
 from hilum.models.bundle import Bundle
 from hilum.models.cards.classification import ClassificationCard
 from tests.support.browser import opened
-from tests.support.commands import executed, hilum, hilum_json, tiny_run
+from tests.support.commands import executed, hilum, hilum_json, refusal, tiny_run
 from tests.support.images import TINY_CLASSIFIERS, write_planted
 
 TESTED = [f"p{number}" for number in range(10)]
@@ -105,3 +105,11 @@ def test_prediction_repeats_the_evaluation_and_draws_heat_maps(run, source, tmp_
     assert (len(tested), len(predicted)) == (9, 39)
     assert {name: predicted[name] for name in tested} == pytest.approx(tested, abs=1e-4)
     assert len(list((tmp_path / "heat-maps").iterdir())) == 39
+
+
+def test_a_warm_start_is_refused_for_patients_that_it_has_seen(run, source, store):
+    start = ["classification.models.0.startFrom=tiny", "data.allowRefused=true"]
+    arguments = tiny_run(source, store, *TINY_CLASSIFIERS, *start)
+    assert "has seen test patients" in refusal("plan", *arguments)
+    planned = hilum_json("plan", *arguments, f"--set=split.testPatients={TESTED}")
+    assert executed(planned)[:2] == ["index", "train-a-holdout-0.005"]

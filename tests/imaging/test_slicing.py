@@ -43,3 +43,22 @@ def test_a_cut_file_and_a_mask_of_another_size_are_refused(tmp_path):
     image.write_bytes(image.read_bytes()[:500])
     with pytest.raises(RefusalError, match=r"a\.png is damaged"):
         make_slices([image], None, SMALL)
+
+
+@pytest.mark.parametrize(
+    ("name", "background", "ink"),
+    [
+        ("m.png", 0, 1),
+        ("m.jpg", 0, 128),
+        ("m.jpg", (0, 0, 0), (255, 0, 0)),
+        ("m.png", (255, 0, 0, 0), (255, 0, 0, 128)),
+        ("m.png", (255, 255, 255, 0), (0, 0, 0, 255)),
+    ],
+)
+def test_a_mask_is_the_same_however_it_is_drawn(tmp_path, name, background, ink):
+    lesion = np.hypot(*np.mgrid[-50:78, -70:58]) < 18
+    drawn = np.where(lesion[..., None], ink, background).astype(np.uint8).squeeze()
+    Image.fromarray(drawn).save(tmp_path / name)
+    Image.new("L", (128, 128)).save(tmp_path / "a.png")
+    _, slices = make_slices([tmp_path / "a.png"], tmp_path / name, Slicing(size_pixels=128))
+    assert (slices.lesions[0] != lesion).sum() < 0.03 * lesion.sum()

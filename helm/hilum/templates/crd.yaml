@@ -225,6 +225,9 @@ spec:
                           description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
                           maximum: 2147483648
                           exclusiveMaximum: true
+                        startFrom:
+                          type: string
+                          description: A complete run's name, or a model's URI, whose weights each fold starts from.
                         backbone:
                           type: object
                           properties:
@@ -294,9 +297,6 @@ spec:
                           minimum: 2
                           type: integer
                           description: 'Position-sensitive bins along each side of a region. Default: 3.'
-                        startFrom:
-                          type: string
-                          description: A complete run's name, or a model's URI, whose weights and anchors each fold starts from.
                   ensemble:
                     required:
                     - members
@@ -407,6 +407,9 @@ spec:
                           description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
                           maximum: 2147483648
                           exclusiveMaximum: true
+                        startFrom:
+                          type: string
+                          description: A complete run's name, or a model's URI, whose weights each fold starts from.
                         kind:
                           enum:
                           - unet
@@ -558,6 +561,9 @@ spec:
                           description: 'Added to `training.seed`, so that members of one design can differ. Default: 0.'
                           maximum: 2147483648
                           exclusiveMaximum: true
+                        startFrom:
+                          type: string
+                          description: A complete run's name, or a model's URI, whose weights each fold starts from.
                         backbone:
                           maxLength: 100
                           pattern: ^(timm/)?\w+(\.[-\w]+)?$

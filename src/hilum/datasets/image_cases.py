@@ -13,7 +13,10 @@ from hilum.imaging.files import scan_suffix
 from hilum.imaging.images import is_image
 from hilum.store import Entry, Store
 
-MASK_NAME = re.compile(r"(^|[\W_])(masks?|seg)([\W_]|$)", re.IGNORECASE)
+MAPS = "maps"  # stands for FA, MD, AD and RD in the id of a set of them
+MASK_NAME = re.compile(
+    r"(masks?|(^|[\W_])(seg|segmentation|roi))([\W_]|$)|/lesions?\.\w", re.IGNORECASE
+)
 
 
 def survey_images(
@@ -41,11 +44,25 @@ def volume_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
             stem = first[: -len(suffix)]
             case.files += _gradient_files(stem, gradients)
             found = None if len(case.files) > 2 else map_name(PurePosixPath(first).name)
-            case.id = case.patient = f"{stem[: -len(found)]}maps" if found else first
+            case.id = case.patient = f"{stem[: -len(found)]}{MAPS}" if found else first
         if (earlier := cases.setdefault(case.id, case)) is not case:
             earlier.files += case.files
             earlier.refusal = earlier.refusal or case.refusal
     return list(cases.values())
+
+
+def without_side_files(volumes: list[Case]) -> list[Case]:
+    """A folder of diffusion data also holds masks, other maps and maps made from its series."""
+
+    def rank(case: Case) -> int:
+        is_series = case.files[-1].lower().endswith(GRADIENT_SUFFIXES)
+        return 2 if is_series else int(case.id.endswith(MAPS) and len(case.files) > 1)
+
+    best: dict[PurePosixPath, int] = defaultdict(int)
+    for case in volumes:
+        folder = PurePosixPath(case.files[0]).parent
+        best[folder] = max(best[folder], rank(case))
+    return [case for case in volumes if rank(case) == best[PurePosixPath(case.files[0]).parent]]
 
 
 def _gradient_files(stem: str, gradients: dict[str, str]) -> list[str]:

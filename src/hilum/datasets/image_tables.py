@@ -4,14 +4,20 @@ import posixpath
 from collections import defaultdict
 from pathlib import PurePosixPath
 
-from hilum.datasets.discovery import FileFacts
+from hilum.datasets.discovery import FileFacts, find_scans
 from hilum.datasets.image_cases import by_folder, picture_case, volume_cases
 from hilum.datasets.manifest import Case, Part
 from hilum.datasets.tables import Table
 from hilum.imaging.images import is_image
 from hilum.store import Store
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+# In the order in which they are unpacked, each with the other names that it goes by.
+OPTIONAL_COLUMNS = (
+    ("label",),
+    ("patient", "patient_id", "subject", "subject_id"),
+    ("mask", "mask_path", "mask_file"),
+    ("split", "set"),
+)
 PARTS: dict[str, Part] = {
     "train": "training",
     "training": "training",
@@ -25,18 +31,23 @@ PARTS: dict[str, Part] = {
 
 def table_cases(source: Store, key: str, table: Table, files: dict[str, FileFacts]) -> list[Case]:
     """A case for each row. Paths start at the table's folder, and only `files` can be named."""
-    columns = [table.texts(column) for column in ("label", "patient", "mask", "split")]
+    columns = [table.texts(*names) for names in OPTIONAL_COLUMNS]
     rows = list(zip(table.ids("image"), *columns, strict=True))
-    paths = {text: _path(key, text) for row in rows for text in (row[0], row[3]) if text}
+    paths = {text: _path(source, key, text) for row in rows for text in (row[0], row[3]) if text}
     masks = {paths[row[3]] for row in rows if row[3]}
     named = _cases_by_path(source, {k: facts for k, facts in files.items() if k not in masks})
+    mask_files = {c.files[0]: c.files for c in find_scans(source, files) if c.files[0] in masks}
 
     cases: dict[str, Case] = {}
     for row, (image, label, patient, mask, split) in enumerate(rows):
         found = named.get(paths[image], [])
         if len(found) > 1:
             raise table.refusal(row, f"{image} holds {len(found)} scans. Name a file of one")
-        missing = Case(id=paths[image], patient="", refusal="the table names it, but it is missing")
+        missing = Case(
+            id=paths[image],
+            patient="",
+            refusal="the table names it, but it is missing from the source",
+        )
         case = found[0].model_copy(deep=True) if found else missing
         if case.id in cases:
             raise table.refusal(row, f"{image} is in an earlier row too. Keep one")
@@ -45,15 +56,18 @@ def table_cases(source: Store, key: str, table: Table, files: dict[str, FileFact
         case.label, case.patient, case.part = label or None, patient, PARTS.get(split.lower())
         if mask and paths[mask] in files:
             case.mask = paths[mask]
-            case.files.append(case.mask)
+            case.files += reversed(mask_files.get(case.mask, [case.mask]))  # the mask is the last
         elif mask:
-            case.refusal = case.refusal or f"its mask {mask} is missing"
+            case.refusal = case.refusal or f"its mask {mask} is missing from the source"
         cases[case.id] = case
     return list(cases.values())
 
 
-def _path(table_key: str, text: str) -> str:
-    return posixpath.normpath(PurePosixPath(table_key).parent / text.replace("\\", "/"))
+def _path(source: Store, table_key: str, text: str) -> str:
+    root, text = f"{posixpath.normpath(source.uri)}/", posixpath.normpath(text.replace("\\", "/"))
+    if text.startswith(root):
+        return text.removeprefix(root)
+    return posixpath.normpath(PurePosixPath(table_key).parent / text)
 
 
 def _cases_by_path(source: Store, files: dict[str, FileFacts]) -> dict[str, list[Case]]:

@@ -1,5 +1,6 @@
 """Listing a classification source: a table of images, or else a folder for each class."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -12,10 +13,17 @@ from hilum.datasets.image_cases import (
     picture_case,
     survey_images,
     volume_cases,
+    without_side_files,
 )
-from hilum.datasets.image_tables import PARTS, TABLE_SUFFIXES, table_cases
+from hilum.datasets.image_tables import PARTS, table_cases
 from hilum.datasets.manifest import Case, Manifest
-from hilum.datasets.tables import Table, read_table
+from hilum.datasets.tables import (
+    LARGEST_TABLE_BYTES,
+    TABLE_SUFFIXES,
+    OtherTableError,
+    Table,
+    read_table,
+)
 from hilum.errors import RefusalError, some
 from hilum.imaging.images import is_image
 from hilum.spec.data import Data
@@ -58,7 +66,7 @@ def find_table(
     source: Store, spec: Data, keys: list[str], columns: Sequence[str]
 ) -> tuple[str, Table | None]:
     def read(key: str) -> Table:
-        return read_table(source.uri_of(key), source.read(key), columns)
+        return read_table(source.uri_of(key), source.read(key, LARGEST_TABLE_BYTES + 1), columns)
 
     if spec.table:
         if (key := str(PurePosixPath(spec.table))) not in keys:
@@ -69,7 +77,7 @@ def find_table(
         if PurePosixPath(key).stem.lower() == "labels":
             tables[key] = read(key)
         else:
-            with suppress(RefusalError):  # CC-CCII comes with tables of other things
+            with suppress(OtherTableError):  # CC-CCII comes with tables of other things
                 tables[key] = read(key)
     if len(tables) > 1:
         raise RefusalError(f"{source.uri} has the tables {some([*tables])}. Set data.table to one.")
@@ -79,9 +87,12 @@ def find_table(
 def _folder_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
     """[SPLIT/]CLASS/[PATIENT/[SCAN/]]FILE."""
     pictures = by_folder(key for key in files if is_image(key) and "/" in key)
-    volumes = [case for case in volume_cases(source, files) if "/" in case.files[0]]
+    volumes = without_side_files([c for c in volume_cases(source, files) if "/" in c.files[0]])
     firsts = [*(keys[0] for keys in pictures.values()), *(case.files[0] for case in volumes)]
-    has_parts = all(key.split("/")[0].lower() in PARTS and key.count("/") > 1 for key in firsts)
+    strays = [key for key in firsts if key.split("/")[0].lower() not in PARTS or key.count("/") < 2]
+    has_parts = len(strays) < len(firsts)
+    if has_parts and strays:
+        raise RefusalError(f"{source.uri_of(strays[0])} is in no SPLIT/CLASS/ folder. Move it.")
 
     cases = volumes
     for folder, keys in pictures.items():
@@ -92,8 +103,9 @@ def _folder_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
         folders = case.files[0].split("/")[:-1]
         case.part = PARTS[folders.pop(0).lower()] if has_parts else None
         case.label = folders[0]
-        if not (case.files[0] in files and files[case.files[0]].header):  # DICOM names its own
-            case.patient = folders[1] if len(folders) > 1 else ""
+        named = case.patient if files[case.files[0]].header else ""  # by DICOM
+        is_a_study = re.fullmatch(r"\d+(\.\d+){3,}", named)  # which stands in for a blank id
+        case.patient = (not is_a_study and named) or (folders[1] if len(folders) > 1 else "")
         if masks := [key for key in case.files if MASK_NAME.search(key)]:
             case.refusal = f"{masks[0]} seems to be a mask; pair images and masks in labels.csv"
     return cases
@@ -126,5 +138,6 @@ def name_patients(source: Store, cases: list[Case], spec: Data) -> None:
 def _refuse_alike(plural: str, names: list[str]) -> None:
     spellings: dict[str, str] = {}
     for name in names:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        plain = re.sub(r"^0*(\d+)(\.0)?$", r"\1", name.casefold())  # as spreadsheets change ids
+        if (other := spellings.setdefault(plain, name)) != name:
             raise RefusalError(f"The {plural} {other} and {name} seem to be one. Spell them alike.")

@@ -53,8 +53,8 @@ def index_pairs(
 
     for case in cases:
         if case.mask:  # a table's, which may have a data file too
-            case.files.remove(case.mask)
             named, case.mask = _cases(source, {case.mask: files[case.mask]}), None
+            case.files = [key for key in case.files if not any(key in m.files for m in named)]
             if with_masks:
                 _give(case, named)
     if with_masks:

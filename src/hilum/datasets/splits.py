@@ -45,12 +45,14 @@ def make_folds(cases: Sequence[Case], spec: Split, lack: Lack) -> list[Fold]:
 
 
 def _with_the_layouts_parts(spec: Split, cases: Sequence[Case]) -> Split:
-    """Folders such as test/, or a table's split column, hold unless the spec names its own sets."""
-    if spec.folds or spec.names_test or spec.names_validation:
+    """Folders such as test/, or a table's split column, hold for each set that the spec leaves."""
+    if spec.folds:
         return spec
+    taken = {*spec.test_patients, *spec.validation_patients}
     named = {
-        f"{part}_patients": {case.patient for case in cases if case.part == part}
-        for part in ("test", "validation")
+        f"{part}_patients": {case.patient for case in cases if case.part == part} - taken
+        for part, is_named in (("test", spec.names_test), ("validation", spec.names_validation))
+        if not is_named
     }
     training = {case.patient for case in cases if case.part == "training"}
     if shared := sorted(training & set().union(*named.values())):

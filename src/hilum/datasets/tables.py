@@ -24,6 +24,10 @@ ZIP_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 StoredRow = tuple[int, tuple[str, ...]]
 
 
+class OtherTableError(RefusalError):
+    """It can be read, but has not the columns that were asked for."""
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -31,9 +35,10 @@ class Table:
     rows: list[StoredRow]
     has_header: bool
 
-    def texts(self, column: str) -> list[str]:
-        """Empty where the table has no such column."""
-        if (index := self.columns.get(_plain(column))) is None:
+    def texts(self, *names: str) -> list[str]:
+        """Of the first of these columns that the table has. Empty if it has none."""
+        found = (self.columns[name] for name in map(_plain, names) if name in self.columns)
+        if (index := next(found, None)) is None:
             return [""] * len(self.rows)
         return [_unguarded(cells[index].strip()) for _, cells in self.rows]
 
@@ -74,7 +79,7 @@ def read_table(name: str, data: bytes, required: Sequence[str], *, bare: bool = 
     find = _in_workbook if data.startswith(ZIP_MAGIC) else _in_text
     header, lines = find(name, data, wanted)
     if header is None and not bare and next(lines, None):
-        raise RefusalError(f"{name} has no header line with the columns {', '.join(required)}.")
+        raise OtherTableError(f"{name} has no header line with the columns {', '.join(required)}.")
     rows = _rows(name, header or wanted, lines)
     return Table(name, _columns(name, header or wanted, wanted), rows, has_header=bool(header))
 
@@ -106,7 +111,8 @@ def _in_workbook(
     }
     if len(candidates := list(tables or sheets)) > 1:
         trouble = "hold such a table" if tables else f"have no header with {', '.join(wanted)}"
-        raise RefusalError(f"{name}: the sheets {some(candidates)} {trouble}. Keep one sheet.")
+        kind = RefusalError if tables else OtherTableError
+        raise kind(f"{name}: the sheets {some(candidates)} {trouble}. Keep one sheet.")
     if tables:
         header, rows = tables[candidates[0]]
         return header, iter(rows)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hilum.datasets.discovery import other_files, visible_entries
-from hilum.datasets.image_cases import picture_case, survey_images, volume_cases
-from hilum.datasets.image_tables import TABLE_SUFFIXES, table_cases
+from hilum.datasets.image_cases import picture_case, survey_images, volume_cases, without_side_files
+from hilum.datasets.image_tables import table_cases
 from hilum.datasets.manifest import Case
-from hilum.datasets.tables import read_table
+from hilum.datasets.tables import LARGEST_TABLE_BYTES, TABLE_SUFFIXES, read_table
 from hilum.errors import RefusalError
 from hilum.imaging.images import is_image
 from hilum.store import Store, open_parent, open_store
@@ -37,9 +37,16 @@ def cases_at(uri: str, out: Path) -> list[Found]:
     files = survey_images(source, {}, entries)
 
     if key and key.lower().endswith(TABLE_SUFFIXES):
-        cases = table_cases(source, key, read_table(uri, source.read(key), ["image"]), files)
+        cases = table_cases(
+            source,
+            key,
+            read_table(uri, source.read(key, LARGEST_TABLE_BYTES + 1), ["image"]),
+            files,
+        )
     else:
-        cases = [picture_case(k, [k]) for k in files if is_image(k)] + volume_cases(source, files)
+        volumes = volume_cases(source, files)
+        cases = [picture_case(k, [k]) for k in files if is_image(k)]
+        cases += volumes if key else without_side_files(volumes)
         cases = [case for case in cases if key is None or key in case.files]
     if not cases:
         raise RefusalError(f"{uri} holds no image, volume or diffusion series.")

@@ -36,6 +36,9 @@ def tensor_maps(signal: NDArray[Any], b_values: Floats, directions: Floats) -> d
     from dipy.core.gradients import gradient_table  # slow to import
     from dipy.reconst.dti import TensorModel, design_matrix
 
+    # Philips adds the mean of the weighted volumes, with no direction. It is no measurement.
+    measured = (b_values <= UNWEIGHTED_BELOW) | (directions != 0).any(axis=1)
+    signal, b_values, directions = signal[..., measured], b_values[measured], directions[measured]
     weighted = b_values > UNWEIGHTED_BELOW
     lengths = np.linalg.norm(directions[weighted], axis=1)
     if not (np.abs(lengths - 1) < 0.01).all():

@@ -44,7 +44,7 @@ def _picture(path: Path) -> NDArray[Any]:
 
 
 def _array(path: Path) -> NDArray[Any]:
-    array = np.load(path, mmap_mode="r")
+    array = np.lib.format.open_memmap(path, mode="r")
     channels = array.shape[2] if array.ndim == 3 else 1
     if array.ndim not in (2, 3) or channels > MOST_CHANNELS or array.dtype.kind not in "biuf":
         raise RefusalError(

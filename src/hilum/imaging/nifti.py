@@ -33,7 +33,10 @@ def read_nifti(path: Path) -> Volume:
             header = _header(file.read(nibabel.Nifti2Header.sizeof_hdr))
             size, kind = header.get_data_shape(), header.get_data_dtype()
             if len(size) < 3 or min(size) < 1 or math.prod(size[3:]) > 1 or kind.kind not in "iuf":
-                raise RefusalError(f"{path.name} is not one 3D volume of single values")
+                raise RefusalError(
+                    f"{path.name} is not one 3D volume of single values; a diffusion series "
+                    "needs its bval and bvec files beside it, under its own name"
+                )
             refuse_if_too_large(size)
             offset = header.get_data_offset() or header.single_vox_offset
             length = math.prod(size) * kind.itemsize

@@ -14,6 +14,7 @@ from hilum.imaging import diffusion
 from hilum.imaging.files import read_file, scan_suffix
 from hilum.imaging.geometry import Flags, Floats
 from hilum.imaging.images import is_image, read_image
+from hilum.imaging.picture_masks import MOST_PLAIN_VALUES, read_picture_mask
 from hilum.imaging.reading import read_ct
 from hilum.imaging.slices import Slices
 from hilum.spec.classification import Slicing
@@ -34,7 +35,10 @@ def make_slices(
 ) -> tuple[list[str], Slices]:
     """With a name for each slice: its file's, or its number in the volume, from the feet up."""
     paths = [path for path in paths if path != mask]
-    reader = _picture_planes if is_image(paths[0].name) else _volume_planes
+    are_pictures = is_image(paths[0].name)
+    if mask and (is_image(mask.name) != are_pictures or (are_pictures and len(paths) > 1)):
+        raise RefusalError("a mask must be one picture for one picture, or a volume for a volume")
+    reader = _picture_planes if are_pictures else _volume_planes
     names, pixels, lesions = [], [], []
     for plane in reader(paths, mask, settings):
         names.append(plane.name)
@@ -49,19 +53,22 @@ def make_slices(
 
 
 def _picture_planes(paths: Sequence[Path], mask: Path | None, settings: Slicing) -> Iterator[Plane]:
-    if mask and (len(paths) > 1 or not is_image(mask.name)):
-        raise RefusalError("a mask must be one picture for one picture, or a volume for a volume")
     for path in paths:
-        pixels, lesion = read_image(path), read_image(mask).max(axis=0) if mask else None
-        if lesion is not None:
-            if lesion.shape != pixels.shape[1:]:
-                sizes = f"{pixels.shape[1:]} pixels and its mask {lesion.shape}"
-                raise RefusalError(f"it has {sizes}; use the mask of this image")
-            # JPEG and resizing leave faint values around a mask of 0 and 255.
-            lesion = lesion > (127 if lesion.max() == 255 else 0)
+        pixels = read_image(path)
+        lesion = _picture_lesion(mask, pixels.shape[1:]) if mask else None
         is_windowed = pixels.dtype == np.uint8
         values = pixels / 255 if is_windowed else _scaled(pixels, settings.window)
         yield Plane(path.name, values, lesion, pixels.shape[1:])
+
+
+def _picture_lesion(mask: Path, shape: tuple[int, ...]) -> Flags:
+    (values,) = read_picture_mask(mask)
+    if values.shape != shape:
+        sizes = f"{shape} pixels and its mask {values.shape}"
+        raise RefusalError(f"it has {sizes}; use the mask of this image")
+    if len(np.unique(values)) > MOST_PLAIN_VALUES:
+        raise RefusalError(f"its mask {mask.name} has many shades; save it as black and white")
+    return np.asarray(values > 0)
 
 
 def _volume_planes(paths: Sequence[Path], mask: Path | None, settings: Slicing) -> Iterator[Plane]:
@@ -102,7 +109,8 @@ def _volumes(paths: Sequence[Path], settings: Slicing) -> tuple[list[sitk.Image]
         return [read_file(paths[0]) if scan_suffix(paths[0].name) else read_ct(paths)[0]], []
     elif lacking := [name for name in wanted if name not in named]:
         raise RefusalError(
-            f"it has no {lacking[0]} map; add it, or set preprocessing.diffusionMaps"
+            f"it is named as a diffusion map, but has no {lacking[0]} map beside it; "
+            "add that, rename it, or set preprocessing.diffusionMaps"
         )
     else:
         maps = diffusion.ready_made_maps({name: named[name] for name in wanted})

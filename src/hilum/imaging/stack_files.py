@@ -14,11 +14,11 @@ from hilum.errors import RefusalError, some
 from hilum.imaging.dicom import read_series
 from hilum.imaging.files import read_file, read_volume, scan_suffix
 from hilum.imaging.images import is_image, read_image
+from hilum.imaging.picture_masks import read_picture_mask
 from hilum.imaging.stacks import Labels, Stack
 from hilum.spec.segmentation import Label
 
 SMALLEST_SIDE = 8
-MOST_SHADED = 0.25  # of a soft-edged mask's pixels lie between black and white
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def read_mask(path: Path, image: Opened) -> NDArray[Any]:
     if is_image(path.name) != (image.volume is None):
         raise RefusalError("a mask must be a picture for a picture, or a volume for a volume")
     if image.volume is None:
-        values = _picture_mask(path)
+        values = read_picture_mask(path)
     else:
         mask, grid = (sitk.DICOMOrient(one, "LPS") for one in (read_file(path), image.volume))
         values = sitk.GetArrayFromImage(mask)
@@ -102,22 +102,6 @@ def write_mask(path: Path, values: Labels, image: Opened) -> None:
     mask = sitk.DICOMOrient(upright, own_order)
     mask.CopyInformation(image.volume)
     sitk.WriteImage(mask, path)
-
-
-def _picture_mask(path: Path) -> NDArray[Any]:
-    pixels = read_image(path)
-    if len(pixels) > 1:
-        if path.suffix.lower() != ".npy":
-            with Image.open(path) as picture:
-                if picture.mode == "P":  # the colours only show the labels
-                    return np.asarray(picture)[None]
-        if len(np.unique(pixels[:, pixels.any(axis=0)], axis=1).T) > 1:
-            raise RefusalError(f"its mask {path.name} has several colours; save labels as grey")
-        pixels = pixels.max(axis=0, keepdims=True)
-    # JPEG and resizing leave many faint shades around a mask of black and white.
-    is_shaded = (pixels > 31) & (pixels < 224)
-    is_soft = len(np.unique(pixels)) > 8 and 224 <= pixels.max() <= 255
-    return (pixels > 127) * 255 if is_soft and is_shaded.mean() < MOST_SHADED else pixels
 
 
 def _corners_mm(image: sitk.Image) -> NDArray[Any]:

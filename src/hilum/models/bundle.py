@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from hilum.errors import RefusalError
+from hilum.spec.models import Model
 
 FILE_NAME = "model.safetensors"
 Weights = dict[str, NDArray[Any]]
@@ -22,12 +24,19 @@ Weights = dict[str, NDArray[Any]]
 class Trained(BaseModel):
     """Where one network comes from."""
 
+    model_config = ConfigDict(extra="allow")
+
     learning_rate: float
     validation_score: float
     fold: str
     trained_as: str  # the key of the step
     seen_patients: list[str]  # in training or validation, its own or that of models it builds on
     seen_scans: list[str]
+
+    @property
+    def design(self) -> Model:
+        """Each task's own kind of member has one."""
+        raise NotImplementedError
 
     def has_seen(self, scan: str, patient: str) -> bool:
         return scan in self.seen_scans or patient in self.seen_patients
@@ -49,6 +58,7 @@ class Card(BaseModel):
 
     format_version: Literal[1] = 1
     task: str
+    members: Sequence[Trained]
     score: Score | None = None
     provenance: dict[str, str]
 

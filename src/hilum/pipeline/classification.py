@@ -71,7 +71,7 @@ def _train_and_explain(
     lung_model: str | None,
 ) -> list[Step]:
     task = spec.block(Classification)
-    design = model.model_dump(exclude={"name", "weights"} if model.weights_file else {"name"})
+    design = model.design("weights") if model.name in fold.start_digests else model.design()
     # Copies of test images are left out of training, so the test set shapes the weights too.
     recipe = task.preprocessing.for_key(lung_model), task.augmentation, design, fold.test_digest
     sweep = sweep_steps(spec, model.name, fold, recipe, data)
@@ -115,7 +115,8 @@ def missing_choice(task: Classification, review: ReviewSummary) -> str | None:
     }
     for choice, layer in task.layers.items():
         if choice not in offered:
-            return f"classification.layers names {choice}. It may name: {some(list(offered), 8)}."
+            cure = f"Remove it, which a patch does with null. It may name {some([*offered], 8)}."
+            return f"classification.layers names {choice}. {cure}"
         if layer not in offered[choice]:
             return f"{choice} has no layer {layer}. It has: {', '.join(offered[choice])}."
     unchosen = {m for f in review.folds for m in review.layers.keys() - _named_layers(task, f)}

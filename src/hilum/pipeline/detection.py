@@ -35,7 +35,7 @@ def _train_and_detect(
     spec: RunSpec, model: Detector, fold: FoldOutline, data: dict[str, str], lung_model: str | None
 ) -> list[Step]:
     task = spec.block(Detection)
-    design = model.model_dump(exclude={"name", "start_from"})
+    design = model.design()
     recipe = task.preprocessing.for_key(lung_model), task.sampling, design
     sweep = sweep_steps(spec, model.name, fold, recipe, data)
     detect = Step(

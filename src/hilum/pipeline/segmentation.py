@@ -24,7 +24,7 @@ def segmentation_steps(
 def _fold_steps(spec: RunSpec, fold: FoldOutline, data: dict[str, str]) -> list[Step]:
     task, trainings = spec.block(Segmentation), []
     for model in task.models:
-        recipe = task.preparation, task.augmentation, model.model_dump(exclude={"name", "refine"})
+        recipe = task.preparation, task.augmentation, model.design("refine")
         trainings += sweep_steps(spec, model.name, fold, recipe, data)
     # One step for all models, since an ensemble needs their probabilities, which are too large
     # to store.

@@ -57,9 +57,11 @@ class Classifier(Model):
     rate_factor: float = Field(default=1, gt=0)
     """Multiplies `training.learningRates` for this model."""
 
+    SHAPING = {"backbone"}
+
     @property
     def weights_file(self) -> str | None:
-        return None if self.weights in (HUB, RANDOM) else self.weights
+        return None if self.weights in (HUB, RANDOM) or self.start_from else self.weights
 
 
 class Fusion(Block):
@@ -95,7 +97,7 @@ class Classification(Block):
 
     @property
     def named_models(self) -> list[str]:
-        files = [model.weights_file for model in self.models]
+        files = [name for model in self.models for name in (model.weights_file, model.start_from)]
         return [name for name in (*files, self.preprocessing.mask_model) if name]
 
     @model_validator(mode="after")

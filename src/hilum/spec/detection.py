@@ -51,8 +51,8 @@ class Detector(Model):
     """Classification loss of both stages."""
     bins: int = Field(default=3, ge=2, le=5)
     """Position-sensitive bins along each side of a region."""
-    start_from: str | None = None
-    """A complete run's name, or a model's URI, whose weights and anchors each fold starts from."""
+
+    SHAPING = {"backbone", "pyramid", "head_channels", "bins"}
 
 
 class Sampling(Block):

@@ -1,6 +1,7 @@
 """What the tasks' lists of models share."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -14,6 +15,18 @@ class Model(Block):
     """What reports and `ensemble.members` call this model."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Added to `training.seed`, so that members of one design can differ."""
+    start_from: str | None = None
+    """A complete run's name, or a model's URI, whose weights each fold starts from."""
+
+    SHAPING: ClassVar[set[str]]  # the settings that two networks must share to share weights
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=self.SHAPING)
+
+    def design(self, *without: str) -> dict[str, Any]:
+        """For a step's key, which has the digest of the first weights and not their name."""
+        return self.model_dump(exclude={"name", "start_from", *without})
 
 
 def check_models(

@@ -52,6 +52,8 @@ class Segmenter(Model):
     refine: bool = False
     """Also score it with its outline moved by the graph cut, as `NAME+graph-cut`. As the final model it is then published so."""
 
+    SHAPING = {"kind", "channels", "layers", "stride"}
+
 
 class Averaging(Block):
     members: list[Name] = Field(min_length=2, max_length=16)
@@ -104,7 +106,7 @@ class Segmentation(Block):
 
     @property
     def named_models(self) -> list[str]:
-        return []
+        return [model.start_from for model in self.models if model.start_from]
 
     @model_validator(mode="after")
     def _names_are_distinct_and_known(self) -> Self:

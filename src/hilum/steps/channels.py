@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hilum.datasets.manifest import ScanRecord
+from hilum.errors import RefusalError
 from hilum.steps.context import Context
 
 
@@ -17,3 +18,8 @@ def refuse_odd_channels(records: Iterable[ScanRecord]) -> None:
 
 def channels_of(context: Context) -> int:
     return max(record.channels for record in context.records.values() if not record.refusal)
+
+
+def require_channels(context: Context, needed: int) -> None:
+    if (found := channels_of(context)) != needed:
+        raise RefusalError(f"startFrom takes {needed} channel(s), and the data has {found}.")

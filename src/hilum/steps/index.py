@@ -55,6 +55,8 @@ class Index:
         cases = list(self.manifest.cases.values())
         if not spec.data.allow_refused and (refusals := describe_refusals(cases)):
             raise RefusalError(refusals)
+        if spec.split.folds and any(case.part for case in cases):
+            self.manifest.notes.append("split.folds replaces the source's own split.")
         self.manifest.folds = make_folds(cases, spec.split, lack)
 
     def outline(self, starts: Mapping[tuple[str, str], str]) -> tuple[str, list[FoldOutline]]:

@@ -12,6 +12,10 @@ from hilum.spec.classification import Classifier, Slicing
 class TrainedClassifier(Trained):
     classifier: Classifier
 
+    @property
+    def design(self) -> Classifier:
+        return self.classifier
+
 
 class LayerChoice(BaseModel):
     model: str

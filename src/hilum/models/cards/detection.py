@@ -9,6 +9,10 @@ class Member(Trained):
     detector: Detector
     anchors_mm: list[float]
 
+    @property
+    def design(self) -> Detector:
+        return self.detector
+
 
 class DetectionCard(MaskedCard):
     task: str = "detection"

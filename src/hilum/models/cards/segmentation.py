@@ -11,6 +11,10 @@ from hilum.spec.segmentation import Label, Scaling, Segmenter
 class TrainedSegmenter(Trained):
     segmenter: Segmenter
 
+    @property
+    def design(self) -> Segmenter:
+        return self.segmenter
+
 
 class SegmentationCard(Card):
     task: str = "segmentation"

@@ -1,8 +1,11 @@
 """The index step of a classification run."""
 
+from functools import partial
+
 from hilum.datasets.labelled_images import index_images
 from hilum.datasets.splits import lack_of_classes
 from hilum.errors import RefusalError
+from hilum.models.cards.classification import ClassificationCard
 from hilum.pipeline.classification import classification_steps
 from hilum.pipeline.step import Step
 from hilum.spec.classification import Classification
@@ -10,6 +13,7 @@ from hilum.spec.run import TrainingRun
 from hilum.steps.context import Context
 from hilum.steps.index import Index
 from hilum.steps.lung_model import keep_lung_model
+from hilum.steps.warm_start import keep_warm_starts
 from hilum.store import Store, open_parent
 
 
@@ -25,8 +29,16 @@ def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
         lungs = keep_lung_model(task.preprocessing, found.manifest, store, found.models)
         prints = {m.name: _fingerprint(m.weights_file) for m in task.models if m.weights_file}
         starts = {(model, f.name): prints[model] for model in prints for f in found.manifest.folds}
+        unmet = partial(_unmet_need, found.manifest.classes)
+        starts |= keep_warm_starts(
+            task.models, ClassificationCard, unmet, found.manifest, store, found.models
+        )
         found.summary.steps = classification_steps(run, step, *found.outline(starts), lungs)
     return found
+
+
+def _unmet_need(classes: list[str], earlier: ClassificationCard) -> str | None:
+    return None if earlier.classes == classes else f"the classes {', '.join(earlier.classes)}"
 
 
 def _fingerprint(uri: str) -> str:

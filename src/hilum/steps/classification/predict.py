@@ -2,7 +2,6 @@
 
 import posixpath
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote
 
 import numpy as np
 import torch
@@ -96,7 +95,6 @@ def _slices(source: Store, case: Case, card: ClassificationCard) -> tuple[list[s
 
 
 def _heat_file(request: Request, given: str, name: str) -> Path:
-    """Below a folder for its input too, where several inputs might hold the same name."""
-    folder = quote(given, safe=" ") if len(request.inputs) > 1 else ""
-    parts = [part for part in PurePosixPath(folder, f"{name}.png").parts if part not in ("/", "..")]
-    return request.out.joinpath(HEAT_FOLDER, *parts)
+    """Below its input's own path, where several inputs might hold the same name."""
+    path = PurePosixPath(given if len(request.inputs) > 1 else "", f"{name}.png")
+    return request.out.joinpath(HEAT_FOLDER, *(p for p in path.parts if p.strip("/.")))

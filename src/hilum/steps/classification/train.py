@@ -9,19 +9,23 @@ from hilum.errors import RefusalError
 from hilum.models.cards.classification import ClassificationCard, TrainedClassifier
 from hilum.pipeline.results import provenance
 from hilum.spec.classification import RANDOM, Classification, Classifier
+from hilum.steps.channels import require_channels
 from hilum.steps.classification.fold_data import FoldData
 from hilum.steps.context import Context
 from hilum.steps.lung_model import lung_members
 from hilum.steps.sweeps import origin
 from hilum.steps.train import fit, fitting_cases, launch
+from hilum.steps.warm_start import warm_start
 from hilum.store import open_parent
+from hilum.training.devices import load_weights
 from hilum.training.history import History
 
 FIRST_WEIGHTS = "first-weights.safetensors"
 
 
 def train(context: Context) -> None:
-    if (classifier := _classifier(context)).weights != RANDOM:  # once, for all processes
+    classifier = _classifier(context)
+    if classifier.weights != RANDOM and not classifier.start_from:  # once, for all processes
         (context.scratch / FIRST_WEIGHTS).symlink_to(_fetch_weights(context, classifier))
     launch(context, lack_of_classes(context.manifest.classes))
 
@@ -36,12 +40,17 @@ def train_worker(context: Context) -> None:
         data.validation,
         classes=len(classes),
         seed=context.spec.training.seed,
-        weights=None if classifier.weights == RANDOM else context.scratch / FIRST_WEIGHTS,
+        weights=next(context.scratch.glob(FIRST_WEIGHTS), None),
     )
+    builds_on = lung_members(context)
+    if start := warm_start(context, classifier, ClassificationCard):
+        require_channels(context, start.card.channels)
+        load_weights(task.network, start.weights[0])
+        builds_on += start.card.members
 
     def card_for(history: History) -> ClassificationCard:
         training, validation = fitting_cases(context)
-        facts = origin(context, history, training + validation, lung_members(context))
+        facts = origin(context, history, training + validation, builds_on)
         return ClassificationCard(
             preprocessing=settings.preprocessing,
             classes=classes,

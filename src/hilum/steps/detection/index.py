@@ -1,15 +1,18 @@
 """The index step of a detection run."""
 
+from functools import partial
+
 from hilum.datasets.indexing import index_source
 from hilum.datasets.splits import lack_of_nodules
+from hilum.models.cards.detection import DetectionCard
 from hilum.pipeline.detection import detection_steps
 from hilum.pipeline.step import Step
 from hilum.spec.detection import Detection
 from hilum.spec.run import TrainingRun
 from hilum.steps.context import Context
-from hilum.steps.detection.warm_start import start_file, warm_starts
 from hilum.steps.index import Index
 from hilum.steps.lung_model import keep_lung_model
+from hilum.steps.warm_start import keep_warm_starts
 from hilum.store import Store
 
 
@@ -22,9 +25,16 @@ def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
     with found.keeping_refusal():
         found.split(run.spec, lack_of_nodules)
         task = run.spec.block(Detection)
-        starts = warm_starts(task, found.manifest, store)
-        found.models = {start_file(*place): bundle for place, bundle in starts.items()}
-        digests = {place: bundle.digest() for place, bundle in starts.items()}
+        unmet = partial(_unmet_need, task)
+        digests = keep_warm_starts(
+            task.models, DetectionCard, unmet, found.manifest, store, found.models
+        )
         lungs = keep_lung_model(task.preprocessing, found.manifest, store, found.models)
         found.summary.steps = detection_steps(run.spec, step, *found.outline(digests), lungs)
     return found
+
+
+def _unmet_need(task: Detection, earlier: DetectionCard) -> str | None:
+    spacing_mm = earlier.preprocessing.spacing_mm
+    fits = spacing_mm == task.preprocessing.spacing_mm
+    return None if fits else f"preprocessing.spacingMm: {spacing_mm}"

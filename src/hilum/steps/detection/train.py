@@ -7,16 +7,15 @@ from hilum.datasets.splits import lack_of_nodules
 from hilum.detection.samples import LabelledScan
 from hilum.detection.task import DetectionTask
 from hilum.imaging.prepared import PreparedScan
-from hilum.models.bundle import Bundle
 from hilum.models.cards.detection import DetectionCard, Member
 from hilum.pipeline.results import provenance
 from hilum.spec.detection import Detection
 from hilum.steps.context import Context
-from hilum.steps.detection.warm_start import start_file
 from hilum.steps.lung_model import lung_members
 from hilum.steps.scans import PreparedScans
 from hilum.steps.sweeps import origin
 from hilum.steps.train import fit, fitting_cases, launch
+from hilum.steps.warm_start import warm_start
 from hilum.training.devices import load_weights
 from hilum.training.history import History
 
@@ -29,10 +28,7 @@ def train_worker(context: Context) -> None:
     settings, arguments = context.spec.block(Detection), context.step.arguments
     detector = next(model for model in settings.models if model.name == arguments["model"])
     training, validation = fitting_cases(context)
-    start = None
-    if detector.start_from:
-        file = context.input("index", start_file(detector.name, arguments["fold"]))
-        start = Bundle.load(file).of(DetectionCard)
+    start = warm_start(context, detector, DetectionCard)
 
     task = DetectionTask(
         detector,

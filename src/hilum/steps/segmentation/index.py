@@ -3,6 +3,7 @@
 from functools import partial
 
 from hilum.datasets.masked_images import index_pairs
+from hilum.models.cards.segmentation import SegmentationCard
 from hilum.pipeline.segmentation import segmentation_steps
 from hilum.pipeline.step import Step
 from hilum.spec.run import TrainingRun
@@ -10,6 +11,7 @@ from hilum.spec.segmentation import Segmentation
 from hilum.steps.context import Context
 from hilum.steps.index import Index
 from hilum.steps.segmentation.shared import lack_of_images
+from hilum.steps.warm_start import keep_warm_starts
 from hilum.store import Store
 
 
@@ -18,9 +20,18 @@ def index(context: Context) -> None:
 
 
 def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
-    with_masks = run.spec.block(Segmentation).masks == "files"
-    found = Index.of_source(run.spec, store, partial(index_pairs, with_masks=with_masks))
+    task = run.spec.block(Segmentation)
+    found = Index.of_source(run.spec, store, partial(index_pairs, with_masks=task.masks == "files"))
     with found.keeping_refusal():
         found.split(run.spec, lack_of_images)
-        found.summary.steps = segmentation_steps(run.spec, step, *found.outline({}))
+        unmet = partial(_unmet_need, task)
+        starts = keep_warm_starts(
+            task.models, SegmentationCard, unmet, found.manifest, store, found.models
+        )
+        found.summary.steps = segmentation_steps(run.spec, step, *found.outline(starts))
     return found
+
+
+def _unmet_need(task: Segmentation, earlier: SegmentationCard) -> str | None:
+    names = [label.name for label in earlier.labels]
+    return None if names == [label.name for label in task.labels] else f"the labels {names}"

@@ -11,12 +11,14 @@ from hilum.pipeline.results import provenance
 from hilum.segmentation.samples import LabelledSlices
 from hilum.segmentation.task import SegmentationTask
 from hilum.spec.segmentation import Segmentation
-from hilum.steps.channels import channels_of
+from hilum.steps.channels import channels_of, require_channels
 from hilum.steps.context import Context
 from hilum.steps.scans import PreparedScans
 from hilum.steps.segmentation.shared import CONTENTS_FILE, LABELS_FILE, PIXELS_FILE
 from hilum.steps.sweeps import origin
 from hilum.steps.train import fit, fitting_cases, launch
+from hilum.steps.warm_start import warm_start
+from hilum.training.devices import load_weights
 from hilum.training.history import History
 
 
@@ -36,9 +38,12 @@ def train_worker(context: Context) -> None:
         labels=len(settings.label_names),
         seed=context.spec.training.seed,
     )
+    if start := warm_start(context, segmenter, SegmentationCard):
+        require_channels(context, start.card.channels)
+        load_weights(task.network, start.weights[0])
 
     def card_for(history: History) -> SegmentationCard:
-        facts = origin(context, history, training + validation)
+        facts = origin(context, history, training + validation, start.card.members if start else [])
         return SegmentationCard(
             preprocessing=settings.preprocessing,
             labels=settings.labels,
