@@ -70,7 +70,7 @@ def test_the_score_is_labelled_as_agreement_and_keeps_the_refused_scan(segmented
     assert 0.45 < metrics["dice"] < 0.5
     for text in (metrics["caveat"], page, Bundle.load(Path(segmented["model"])).card.score.caveat):
         assert "agreement" in text
-    assert "Hausdorff 95%, mm" in page
+    assert "HD95, mm" in page
     assert "chest0, slice" in page
 
 
