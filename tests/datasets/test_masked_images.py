@@ -102,3 +102,22 @@ def test_nothing_unpaired_is_dropped(listed):
 def test_an_unusable_source_is_refused(listed, keys, cause):
     with pytest.raises(RefusalError, match=cause):
         listed(keys)
+
+
+def test_a_table_without_patients_leaves_them_to_the_folders(listed):
+    scans = [f"{patient}/{phase}.nii" for patient in "pq" for phase in ("in", "out")]
+    table = "\n".join(["image,mask", *(f"images/{scan},masks/{scan}" for scan in scans)])
+    cases = listed(" ".join(f"images/{scan} masks/{scan}" for scan in scans), table)
+    assert [case.patient for case in cases] == ["p", "p", "q", "q"]
+
+
+def test_a_figure_beside_volumes_is_passed_over(listed):
+    assert [case.id for case in listed("images/a.nii masks/a.nii scripts/froc.png")] == ["a"]
+
+
+def test_a_copy_is_known_whatever_its_mask(listed, tmp_path):
+    listed("images/a.nii masks/a.nii masks/b.nii")
+    (tmp_path / "images/b.nii").write_text("images/a.nii")
+    one, other = listed("")
+    assert one.image_fingerprint == other.image_fingerprint
+    assert one.fingerprint != other.fingerprint

@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -83,3 +84,21 @@ def test_masks_follow_a_volume_in_any_voxel_order(tmp_path, order):
     sitk.WriteImage(upright, tmp_path / "moved.mha")
     with pytest.raises(RefusalError, match=r"moved\.mha lies up to 20\.0 mm"):
         read_mask(tmp_path / "moved.mha", image)
+
+
+def test_a_mask_keeps_the_shear_of_its_volume(tmp_path):
+    affine = np.eye(4)
+    affine[1, 2] = 0.8
+    nibabel.save(nibabel.Nifti1Image(np.zeros((12, 10, 20), np.int16), affine), tmp_path / "a.nii")
+    image = read_stack([tmp_path / "a.nii"])
+    write_mask(tmp_path / "mask.nii.gz", np.ones(image.stack.shape, np.uint8), image)
+    assert nibabel.load(tmp_path / "mask.nii.gz").affine == pytest.approx(affine, abs=1e-6)
+
+
+def test_listed_labels_are_never_taken_for_a_soft_edge(picture, tmp_path):
+    values, mask = [*range(30, 241, 30), 255], (DISC * 255).astype(np.uint8)
+    mask[0, :9] = values
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    assert (
+        read_mask(tmp_path / "mask.png", picture, [Label(name="a", values=values)]) == mask
+    ).all()

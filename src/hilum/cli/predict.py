@@ -37,6 +37,9 @@ def predict(
     heat_maps: Annotated[
         bool, typer.Option("--heat-maps", help="Also draw where a classifier looked.")
     ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace other masks of the same names in DIR.")
+    ] = False,
     store: StoreUri = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,7 +49,7 @@ def predict(
     from hilum.steps.stored_models import find_model
     from hilum.steps.tasks import task_function
 
-    request = Request(inputs, out.absolute(), device.value, heat_maps)
+    request = Request(inputs, out.absolute(), device.value, heat_maps, overwrite)
     with showing_progress():
         bundle = None if model == GRAPH_CUT else find_model(model, chosen_store(store))
         task = bundle.card.task if bundle else "segmentation"

@@ -156,4 +156,9 @@ def fingerprint(source: Store, case: Case, files: dict[str, FileFacts]) -> None:
         facts.fingerprint = facts.fingerprint or source.fingerprint(Entry(key, facts.stamp))
         case.stamps.append(facts.stamp)
         prints.append(facts.fingerprint)
-    case.fingerprint = hashlib.sha256(" ".join(sorted(prints)).encode()).hexdigest()
+    own = 1 + case.files.index(case.mask) if case.mask else len(prints)
+    case.fingerprint = "/".join(  # the mask's is apart, so that a copy with another mask is known
+        hashlib.sha256(" ".join(sorted(part)).encode()).hexdigest()
+        for part in (prints[:own], prints[own:])
+        if part
+    )

@@ -73,7 +73,8 @@ def find_table(
             raise RefusalError(f"data.table: {source.uri} has no file {spec.table}.")
         return key, read(key)
     tables = {}
-    for key in (key for key in keys if "/" not in key and key.lower().endswith(TABLE_SUFFIXES)):
+    at_top = (key for key in keys if "/" not in key and not key.startswith("~$"))  # Excel's locks
+    for key in (key for key in at_top if key.lower().endswith(TABLE_SUFFIXES)):
         if PurePosixPath(key).stem.lower() == "labels":
             tables[key] = read(key)
         else:

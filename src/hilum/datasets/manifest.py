@@ -27,6 +27,10 @@ class Case(BaseModel):
     private_words: list[str] = []  # those in its paths that are of a patient's name
 
     @property
+    def image_fingerprint(self) -> str:
+        return self.fingerprint.partition("/")[0]
+
+    @property
     def findings(self) -> Findings:
         return Findings(Spheres.from_rows(self.nodules), Spheres.from_rows(self.excluded))
 

@@ -45,6 +45,9 @@ def index_pairs(
         cases = table_cases(source, key, table, files)
     else:
         cases = _cases(source, {k: facts for k, facts in files.items() if not is_mask(k)})
+        # Such as a figure beside a set of volumes.
+        masked_kinds = {is_image(mask.files[0]) for mask in masks}
+        cases = [c for c in cases if is_image(c.files[0]) in masked_kinds] or cases
     if spec.subsets:
         cases = list(only_subsets({case.id: case for case in cases}, spec.subsets).values())
     _refuse_unsound(source, cases)
@@ -124,9 +127,10 @@ def _place(cases: list[Case], files: dict[str, FileFacts], spec: Data, *, by_fol
     stems = Counter(stem_of((case.files or [case.id])[0]) for case in cases)
     for case in cases:
         case.label, first = None, (case.files or [case.id])[0]
-        folders = places.get(case.id, []) if by_folders else []
+        folders = places.get(case.id, [])
         if folders and folders[0].lower() in PARTS:
-            case.part = PARTS[folders.pop(0).lower()]
+            part = PARTS[folders.pop(0).lower()]
+            case.part = case.part or part
         if case.patient and not by_folders:
             continue
         if first in files and (header := files[first].header):

@@ -155,9 +155,9 @@ def _refuse_unsound(fold: str, parts: dict[str, list[Case]], lack: Lack) -> None
     for one, other in combinations(parts, 2):
         patients = {case.patient: case for case in parts[one]}
         # Classification compares each slice's pixels later, and reports the copies.
-        contents = {c.fingerprint: c for c in parts[one] if not c.refusal and not c.label}
+        contents = {c.image_fingerprint: c for c in parts[one] if not c.refusal and not c.label}
         for case in parts[other]:
-            if twin := patients.get(case.patient) or contents.get(case.fingerprint):
+            if twin := patients.get(case.patient) or contents.get(case.image_fingerprint):
                 raise RefusalError(
                     f"{twin.title} and {case.title} are of one patient, but fall in the {one} and "
                     f"{other} sets of {fold}. Give them one subset and patient, or remove one."

@@ -70,6 +70,7 @@ def _read_with_itk(path: Path, suffix: str) -> sitk.Image:
         if "allocate" in str(error) or "bad_alloc" in str(error):
             raise MemoryError(f"reading {path.name}") from None  # no fault of the file
         cause = re.sub(r"^.*\(0x[0-9a-f]+\): ", "", str(error).strip().splitlines()[-1])
+        cause = cause.removesuffix("Reason: Success")  # ITK quotes errno, even where there is none
         raise damaged(path.name, cause.replace(f"{path.parent}/", "")) from None
     place(image, np.array(image.GetOrigin()), axes_of(image) * image.GetSpacing())
     return image

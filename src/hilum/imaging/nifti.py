@@ -16,7 +16,7 @@ from nibabel.wrapstruct import WrapStructError
 from hilum.errors import RefusalError
 from hilum.imaging.geometry import Floats
 from hilum.imaging.limits import BEST_DEFLATE_RATIO, damaged, refuse_if_too_large
-from hilum.imaging.volume import Volume, axes_of, place
+from hilum.imaging.volume import Volume, axes_of, is_orthogonal, place
 
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 MM_PER_UNIT = {1: 1000, 3: 0.001}  # by NIfTI's codes for metres and microns
@@ -60,14 +60,14 @@ def read_nifti(path: Path) -> Volume:
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
-    """Of an orthogonal grid. As 16-bit integers, if that loses nothing."""
+    """As integers, if that loses nothing. Only the sform can hold a shear."""
     image, affine = volume.image, np.eye(4)
     affine[:3] = np.column_stack([axes_of(image) * image.GetSpacing(), image.GetOrigin()])
     voxels = sitk.GetArrayViewFromImage(image).T
-    whole = voxels.astype(np.int16)
+    whole = voxels if voxels.dtype == np.uint8 else voxels.astype(np.int16)
     file: Any = nibabel.Nifti1Image(whole if np.array_equal(whole, voxels) else voxels, None)
     file.set_sform(RAS_TO_LPS @ affine, SCANNER_SPACE)
-    file.set_qform(RAS_TO_LPS @ affine, SCANNER_SPACE)
+    file.set_qform(RAS_TO_LPS @ affine, SCANNER_SPACE if is_orthogonal(axes_of(image)) else 0)
     file.header.set_xyzt_units("mm")
     if volume.other_unit:
         file.header["descrip"] = (UNIT_PREFIX + volume.other_unit).encode()

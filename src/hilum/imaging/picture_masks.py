@@ -1,5 +1,6 @@
 """Masks that are pictures, as drawing tools save them."""
 
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ MOST_PLAIN_VALUES = 8
 FAINTEST_INK = 64  # values below it are labels, not shades
 
 
-def read_picture_mask(path: Path) -> NDArray[Any]:
-    """(1, rows, columns), with 0 for the background."""
+def read_picture_mask(path: Path, labels: Set[int] = frozenset()) -> NDArray[Any]:
+    """(1, rows, columns), with 0 for the background. `labels` are values that mean something."""
     pixels = read_image(path)
     if path.suffix.lower() != ".npy":
         with Image.open(path) as picture:
@@ -29,7 +30,8 @@ def read_picture_mask(path: Path) -> NDArray[Any]:
             pixels = drawn[None] * 255 if is_black_ink else pixels * drawn
 
     values = pixels.max(axis=0, keepdims=True)
-    if len(np.unique(values)) > MOST_PLAIN_VALUES:  # as JPEG and resizing leave around an outline
+    # JPEG and resizing leave many shades around an outline.
+    if len(set(np.unique(values).tolist()) - labels) > MOST_PLAIN_VALUES:
         ink = np.median(values[values > values.max() / 2])
         is_shaded = (values > ink / 8) & (values < ink * 7 / 8)
         if FAINTEST_INK <= ink <= 255 and is_shaded.mean() < MOST_SHADED:

@@ -14,8 +14,11 @@ from hilum.errors import RefusalError, some
 from hilum.imaging.dicom import read_series
 from hilum.imaging.files import read_file, read_volume, scan_suffix
 from hilum.imaging.images import is_image, read_image
+from hilum.imaging.nifti import write_nifti
 from hilum.imaging.picture_masks import read_picture_mask
+from hilum.imaging.reading import refuse_other_units
 from hilum.imaging.stacks import Labels, Stack
+from hilum.imaging.volume import Volume
 from hilum.spec.segmentation import Label
 
 SMALLEST_SIDE = 8
@@ -28,7 +31,7 @@ class Opened:
     notes: list[str] = field(default_factory=list)
 
 
-def read_stack(paths: Sequence[Path]) -> Opened:
+def read_stack(paths: Sequence[Path], *, is_ct: bool = True) -> Opened:
     """A picture, a volume or a DICOM series. The first path tells which."""
     first = paths[0]
     if is_image(first.name):
@@ -36,22 +39,24 @@ def read_stack(paths: Sequence[Path]) -> Opened:
     else:
         read = read_volume(first) if scan_suffix(first.name) else read_series(paths)
         volume, notes = read.image, read.notes
+        if is_ct:
+            refuse_other_units(read)
         upright = sitk.DICOMOrient(volume, "LPS")
         values = sitk.GetArrayFromImage(upright)[None]
-        if not np.isfinite(values).all():
-            raise RefusalError(f"{first.name} has values that are not numbers; replace them")
+        if not (is_number := np.isfinite(values)).all():  # padding
+            values[~is_number] = values[is_number].min(initial=0)
         opened = Opened(Stack(values, np.array(upright.GetSpacing()[::-1])), volume, notes)
     if min(opened.stack.shape[1:]) < SMALLEST_SIDE:
         raise RefusalError(f"its axial slices are under {SMALLEST_SIDE} pixels wide or high")
     return opened
 
 
-def read_mask(path: Path, image: Opened) -> NDArray[Any]:
+def read_mask(path: Path, image: Opened, labels: Sequence[Label] = ()) -> NDArray[Any]:
     """Its values, indexed as the image's stack."""
     if is_image(path.name) != (image.volume is None):
         raise RefusalError("a mask must be a picture for a picture, or a volume for a volume")
     if image.volume is None:
-        values = read_picture_mask(path)
+        values = read_picture_mask(path, {v for label in labels for v in label.values})
     else:
         mask, grid = (sitk.DICOMOrient(one, "LPS") for one in (read_file(path), image.volume))
         values = sitk.GetArrayFromImage(mask)
@@ -101,7 +106,7 @@ def write_mask(path: Path, values: Labels, image: Opened) -> None:
     )
     mask = sitk.DICOMOrient(upright, own_order)
     mask.CopyInformation(image.volume)
-    sitk.WriteImage(mask, path)
+    write_nifti(Volume(mask, []), path)
 
 
 def _corners_mm(image: sitk.Image) -> NDArray[Any]:

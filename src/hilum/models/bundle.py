@@ -99,7 +99,7 @@ class Bundle(Generic[OwnCard]):
                     number, name = key.split("/")
                     weights[int(number)][name] = file.get_tensor(key)
             in_order = [weights[number] for number in sorted(weights)]
-            if metadata.get("sha256") in (None, _sha256(metadata["hilum"], in_order)):
+            if metadata["sha256"] == _sha256(metadata["hilum"], in_order):
                 return Bundle(card, in_order)
         raise RefusalError(f"{path.name} is damaged, or is no Hilum model.")
 

@@ -81,7 +81,7 @@ class Results:
                 return None
             with suppress(ValueError, AttributeError, TypeError):
                 fields = json.loads(stored)
-                if fields.pop("checksum", None) in (None, digest(key, fields)):
+                if fields.pop("checksum", None) == digest(key, fields):
                     self._found[key] = Result.model_validate(fields)
             if key not in self._found:
                 raise self._damaged(key)

@@ -13,6 +13,7 @@ class Request:
     out: Path
     device: Literal["gpu", "cpu"]
     heat_maps: bool = False
+    overwrite: bool = False
 
 
 class Prediction(BaseModel):

@@ -1,9 +1,12 @@
 """Writing a mask for each input of `hilum predict`. It needs no torch."""
 
+import filecmp
 import posixpath
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -39,11 +42,16 @@ class Masked(Prediction):
 
 def write_graph_cuts(request: Request) -> Predicted:
     shades = [Shade("right lung", 1, 255), Shade("left lung", 2, 192)]
-    return write_masks(request, graph_cut_lungs, shades, lambda *_: False)
+    return write_masks(request, graph_cut_lungs, shades, lambda *_: False, is_ct=True)
 
 
 def write_masks(
-    request: Request, masker: Masker, shades: list[Shade], has_seen: Callable[[str, str], bool]
+    request: Request,
+    masker: Masker,
+    shades: list[Shade],
+    has_seen: Callable[[str, str], bool],
+    *,
+    is_ct: bool,
 ) -> Predicted:
     predictions: list[Prediction] = []
     targets = _targets(request)
@@ -55,16 +63,14 @@ def write_masks(
             if case.refusal:
                 raise RefusalError(case.refusal)
             with local_files(source, case, read_settings().scratch) as paths:
-                image = read_stack(paths[:-1] if case.mask else paths)
+                own = case.files.index(case.mask) if case.mask else len(paths)
+                image = read_stack(paths[:own], is_ct=is_ct)
             labels = masker(image.stack)
+            values = [s.in_pictures if image.volume is None else s.in_volumes for s in shades]
+            _save(file, np.array([0, *values], np.uint8)[labels], image, request.overwrite)
         except RefusalError as refusal:
             prediction.accepted, prediction.reason = False, str(refusal)
             continue
-        values = [
-            shade.in_pictures if image.volume is None else shade.in_volumes for shade in shades
-        ]
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write_mask(file, np.array([0, *values], np.uint8)[labels], image)
         prediction.mask = str(file)
         _describe(prediction, labels, shades, image)
         if has_seen(case.id, case.patient) or has_seen("", stem_of(case.id)):
@@ -74,6 +80,16 @@ def write_masks(
         progress("segmenting", len(predictions), len(targets))
     is_written = any(prediction.accepted for prediction in predictions)
     return Predicted(predictions, {"masks": request.out} if is_written else {})
+
+
+def _save(file: Path, values: Labels, image: Opened, overwrite: bool) -> None:
+    """A mask that is there may have been drawn by hand."""
+    with TemporaryDirectory(dir=read_settings().scratch) as folder:
+        write_mask(draft := Path(folder, file.name), values, image)
+        if file.exists() and not overwrite and not filecmp.cmp(file, draft, shallow=False):
+            raise RefusalError(f"{file} holds another mask; change --out, or add --overwrite")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(draft, file)
 
 
 def _describe(prediction: Masked, labels: Labels, shades: list[Shade], image: Opened) -> None:

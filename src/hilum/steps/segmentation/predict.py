@@ -12,4 +12,5 @@ def predict(model: Bundle[Card], request: Request) -> Predicted:
     bundle = model.of(SegmentationCard)
     card, masker = bundle.card, masker_of(bundle, require_device(request.device))
     shades = [Shade(label.name, label.values[0], label.values[0]) for label in card.labels]
-    return write_masks(request, masker, shades or [Shade("mask", 1, 255)], card.has_seen)
+    shades, is_ct = shades or [Shade("mask", 1, 255)], card.preprocessing.intensities == "ct"
+    return write_masks(request, masker, shades, card.has_seen, is_ct=is_ct)
