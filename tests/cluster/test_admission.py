@@ -37,12 +37,13 @@ def test_kubectl_explains_each_setting(cluster):
         ("detection", {"models": [{"seed": 1}, {"name": "rfcn"}]}, "name of its own"),
         ("detection", {"ensemble": {"members": ["rfcn", "b"]}}, "must name models"),
         ("detection", {"sampling": {"patchVoxels": [18, 16, 16]}}, "multiples"),
+        ("classification", {}, "exactly one of"),
         ("resources", {"image": "mine"}, "unknown field"),
     ],
 )
 def test_a_bad_spec_is_refused_by_the_api_server_as_by_hilum(cluster, block, change, message):
     document = tiny_document()
-    document["spec"][block] |= change
+    document["spec"][block] = document["spec"].get(block, {}) | change
     with pytest.raises(ValidationError):
         TrainingRun.model_validate(document)
     assert message in cluster.apply(document, *DRY, check=False).stderr

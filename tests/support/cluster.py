@@ -77,6 +77,7 @@ class Cluster:
                 return None
             matches = wanted.items() <= status.items()
             assert matches or status["phase"] not in ("Failed", "Complete"), status
+            assert status.get("reason") != "ControllerError", status
             return matches and status
 
         return eventually(

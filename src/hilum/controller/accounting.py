@@ -32,7 +32,7 @@ def keep_accounts(status: RunStatus, plan: Plan, summaries: Summaries, now: date
         summary = summaries(step.key) or {}
         if planned.kind == "preprocess":
             usage.scans = {outcome: summary[outcome] for outcome in ("accepted", "refused")}
-        if (score := summary.get("validation_score")) is not None:
+        if planned.kind == "train" and (score := summary.get("validation_score")) is not None:
             best, fold = best_by_fold[planned.arguments["model"]], planned.arguments["fold"]
             best[fold] = max(score, best.get(fold, -math.inf))
     usage.step_seconds = dict(seconds)
