@@ -16,9 +16,9 @@ MOST_OPAQUE, DIMMED = 0.7, 0.7
 def overlay(
     pixels: NDArray[np.uint8], heat: NDArray[Any] | None = None, lesion: NDArray[Any] | None = None
 ) -> Image.Image:
-    """`heat` runs from 0 to 1. Under it, and with other than three channels, the first is shown."""
-    in_colour = len(pixels) == 3 and heat is None
-    picture = np.moveaxis(pixels if in_colour else pixels[[0, 0, 0]], 0, -1).astype(np.float64)
+    """`heat` runs from 0 to 1. Under it, and with other than three channels, they show as grey."""
+    shown = pixels if len(pixels) == 3 and heat is None else np.stack([pixels.max(axis=0)] * 3)
+    picture = np.moveaxis(shown, 0, -1).astype(np.float64)
     if heat is not None:
         picture *= DIMMED  # so that heat shows on white tissue too
         colours = colormaps["autumn"](heat)[..., :3] * 255
