@@ -108,7 +108,7 @@ def test_a_table_may_have_whole_paths_and_other_column_names(tmp_path):
     (tmp_path / "m.mhd").write_text("NDims = 3\nDimSize = 1 1 1\nElementDataFile = m.raw\n")
     table = f"image,label,Patient ID,mask_path\n{tmp_path}/1.nii,a,p,m.mhd\n2.nii,b,q,"
     case = listed(tmp_path, "1.nii 2.nii m.raw", table)["1.nii"]
-    assert (case.patient, case.files) == ("p", ["1.nii", "m.raw", "m.mhd"])
+    assert (case.patient, case.files) == ("p", ["1.nii", "m.mhd", "m.raw"])
 
 
 def test_a_table_that_cannot_be_read_is_not_passed_over(tmp_path):

@@ -39,7 +39,7 @@ def test_a_cut_file_and_a_mask_of_another_size_are_refused(tmp_path):
     Image.fromarray(GREY).save(image)
     Image.fromarray(GREY[:20]).save(mask)
     with pytest.raises(RefusalError, match="use the mask of this image"):
-        make_slices([image, mask], mask, SMALL)
+        make_slices([image], mask, SMALL)
     image.write_bytes(image.read_bytes()[:500])
     with pytest.raises(RefusalError, match=r"a\.png is damaged"):
         make_slices([image], None, SMALL)

@@ -56,7 +56,7 @@ def table_cases(source: Store, key: str, table: Table, files: dict[str, FileFact
         case.label, case.patient, case.part = label or None, patient, PARTS.get(split.lower())
         if mask and paths[mask] in files:
             case.mask = paths[mask]
-            case.files += reversed(mask_files.get(case.mask, [case.mask]))  # the mask is the last
+            case.files += mask_files.get(case.mask, [case.mask])
         elif mask:
             case.refusal = case.refusal or f"its mask {mask} is missing from the source"
         cases[case.id] = case

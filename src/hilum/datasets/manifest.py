@@ -1,5 +1,6 @@
 """The list of a source's scans, with their labels: what every later step works from."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, TypeAdapter
@@ -25,6 +26,11 @@ class Case(BaseModel):
     is_named: bool = False  # by any table
     refusal: str | None = None
     private_words: list[str] = []  # those in its paths that are of a patient's name
+
+    def image_and_mask(self, paths: list[Path]) -> tuple[list[Path], Path | None]:
+        """Of local copies of `files`, in which the mask and any data file of its own come last."""
+        own = self.files.index(self.mask) if self.mask else len(paths)
+        return paths[:own], paths[own] if self.mask else None
 
     @property
     def image_fingerprint(self) -> str:

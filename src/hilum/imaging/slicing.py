@@ -34,7 +34,6 @@ def make_slices(
     paths: Sequence[Path], mask: Path | None, settings: Slicing
 ) -> tuple[list[str], Slices]:
     """With a name for each slice: its file's, or its number in the volume, from the feet up."""
-    paths = [path for path in paths if path != mask]
     are_pictures = is_image(paths[0].name)
     if mask and (is_image(mask.name) != are_pictures or (are_pictures and len(paths) > 1)):
         raise RefusalError("a mask must be one picture for one picture, or a volume for a volume")

@@ -88,7 +88,7 @@ def _slices(source: Store, case: Case, card: ClassificationCard) -> tuple[list[s
     if case.refusal:
         raise RefusalError(case.refusal)
     with local_files(source, case, read_settings().scratch) as paths:
-        names, slices = make_slices(paths, paths[-1] if case.mask else None, card.preprocessing)
+        names, slices = make_slices(*case.image_and_mask(paths), card.preprocessing)
     if (channels := slices.pixels.shape[1]) not in (1, card.channels):
         raise RefusalError(f"it has {channels} channels, and the model takes {card.channels}")
     return names, slices

@@ -25,7 +25,7 @@ def preprocess(context: Context) -> None:
 
 
 def _prepare(settings: Slicing, case: Case, paths: list[Path], folder: Path) -> ScanRecord:
-    names, slices = make_slices(paths, paths[-1] if case.mask else None, settings)
+    names, slices = make_slices(*case.image_and_mask(paths), settings)
     masker = METHODS.get(settings.lung_mask or "")
     shown, notes = blanked(slices, masker, settings) if masker else (slices, [])
     shown.save(folder)

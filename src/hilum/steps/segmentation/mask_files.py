@@ -63,8 +63,7 @@ def write_masks(
             if case.refusal:
                 raise RefusalError(case.refusal)
             with local_files(source, case, read_settings().scratch) as paths:
-                own = case.files.index(case.mask) if case.mask else len(paths)
-                image = read_stack(paths[:own], is_ct=is_ct)
+                image = read_stack(case.image_and_mask(paths)[0], is_ct=is_ct)
             labels = masker(image.stack)
             values = [s.in_pictures if image.volume is None else s.in_volumes for s in shades]
             _save(file, np.array([0, *values], np.uint8)[labels], image, request.overwrite)

@@ -31,11 +31,11 @@ def preprocess(context: Context) -> None:
 
 
 def _prepare(task: Segmentation, case: Case, paths: list[Path], folder: Path) -> ScanRecord:
-    own = case.files.index(case.mask) if case.mask else len(paths)
-    image = read_stack(paths[:own], is_ct=task.preprocessing.intensities == "ct")
+    own, mask_file = case.image_and_mask(paths)
+    image = read_stack(own, is_ct=task.preprocessing.intensities == "ct")
     stack = image.stack
-    if case.mask:
-        mask = read_mask(paths[own], image, task.labels)
+    if mask_file:
+        mask = read_mask(mask_file, image, task.labels)
     else:
         mask = graph_cut_lungs(stack)
         if len(mask) > 1 and not mask.any():
