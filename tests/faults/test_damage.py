@@ -36,7 +36,9 @@ def test_an_altered_model_is_not_handed_out_and_the_message_cures_it(
 
 def test_a_transposed_array_is_saved_as_it_is(tmp_path):
     transposed = np.arange(6).reshape(2, 3).T
-    Bundle(Card(task="any", provenance={}), [{"a": transposed}]).save(tmp_path / "model")
+    Bundle(Card(members=[], task="any", provenance={}), [{"a": transposed}]).save(
+        tmp_path / "model"
+    )
     assert np.array_equal(Bundle.load(tmp_path / "model").weights[0]["a"], transposed)
 
 

@@ -1,8 +1,10 @@
 import pytest
 
+from hilum.cli.running import load_spec
 from hilum.errors import RefusalError
 from hilum.spec.loading import load_run
 from hilum.spec.reference import reference
+from hilum.store import open_store
 from tests.support.commands import ROOT, TINY_RUN
 
 
@@ -80,3 +82,16 @@ def test_each_job_loads_and_is_named_as_its_file(path):
 def test_the_reference_page_is_current():
     assert (ROOT / "docs/spec.md").read_text() == reference(), "run `make reference`"
     assert "| None" not in reference(), "a setting has no description"
+
+
+def test_a_spec_in_a_bucket_reads_as_its_file_does(bucket):
+    open_store(bucket).upload("runs/spec.json", TINY_RUN)
+    assert load_spec(f"{bucket}/runs/spec.json", None, None) == load_spec(str(TINY_RUN), None, None)
+
+
+@pytest.mark.parametrize("given", ["{}", "{learningRates: [0.1]}", "{learning_rates: [0.1]}"])
+def test_a_task_brings_its_own_defaults_for_what_is_not_set(given):
+    changes = ["detection=null", "classification={}", f"training={given}"]
+    spec = load_run(TINY_RUN, changes).spec
+    assert (spec.training.optimiser, spec.split.validation_share) == ("adamw", 0.2)
+    assert spec.training.learning_rates == [4e-4 if given == "{}" else 0.1]

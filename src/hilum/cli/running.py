@@ -1,5 +1,6 @@
 """Commands that start or preview work: demo, phantoms, run, plan and step."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -137,8 +138,10 @@ def load_spec(file: str, source: str | None, changes: list[str] | None) -> "Trai
     """With its source as an absolute path or URI."""
     from hilum.spec.loading import load_run
 
-    store, key = open_parent(file)
-    with TemporaryDirectory() as scratch:
-        path = store.fetch([key], Path(scratch)) / key if file.startswith("s3://") else Path(file)
+    with ExitStack() as copies:
+        path = Path(file)
+        if file.startswith("s3://"):  # only then, as the chart's own pods have nowhere to write
+            store, key = open_parent(file)
+            path = store.fetch([key], Path(copies.enter_context(TemporaryDirectory()))) / key
         given = load_run(path, changes or [], source).spec.data.source
         return load_run(path, changes or [], absolute_uri(given))
