@@ -1,34 +1,28 @@
 """The `hilum` command. Each command imports its heavy dependencies only when it runs."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from hilum import __version__
-from hilum.cli import cluster, froc, predict, reading, running, scans
+from hilum.cli import cluster, froc, names, predict, reading, running, scans
 from hilum.errors import HilumError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (
-    running.demo,
-    running.run,
-    running.plan,
-    reading.status,
-    reading.logs,
-    reading.report,
-    reading.review,
-    scans.inspect,
-    scans.convert,
-    predict.predict,
-    froc.froc,
-    running.phantoms,
-    cluster.submit,
-    cluster.controller,
-    running.step,
-):
-    app.command()(command)
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Train": [running.demo, running.plan, running.run, cluster.submit],
+    "Read runs": [reading.status, reading.logs, reading.report, reading.review],
+    "Use and score models": [predict.predict, froc.froc],
+    "Data": [scans.inspect, scans.convert, running.phantoms],
+    "What the containers run": [cluster.controller, running.step],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(names.app, name="names", rich_help_panel="Use and score models")
 
 
 def _show_version(asked: bool) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -18,6 +18,8 @@ from hilum.errors import HilumError
 from hilum.pipeline.step import digest
 from hilum.store import Store
 from hilum.store.folder import sha256_of
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 class DamagedError(HilumError):
@@ -70,6 +72,21 @@ def provenance() -> dict[str, str]:
     return facts | {"finished": datetime.now(UTC).isoformat(timespec="seconds")}
 
 
+def sealed(key: str, record: BaseModel) -> bytes:
+    """As JSON with a checksum, which also ties it to its place in the store."""
+    fields = json.loads(record.model_dump_json())
+    return json.dumps(fields | {"checksum": digest(key, fields)}).encode()
+
+
+def unsealed(key: str, stored: bytes, kind: type[Record]) -> Record | None:
+    """None if it is not as it was sealed."""
+    with suppress(ValueError, AttributeError, TypeError):
+        fields = json.loads(stored)
+        if fields.pop("checksum", None) == digest(key, fields):
+            return kind.model_validate(fields)
+    return None
+
+
 class Results:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -79,12 +96,9 @@ class Results:
         if key not in self._found:
             if (stored := self.store.read_if_present(f"{key}/result.json")) is None:
                 return None
-            with suppress(ValueError, AttributeError, TypeError):
-                fields = json.loads(stored)
-                if fields.pop("checksum", None) == digest(key, fields):
-                    self._found[key] = Result.model_validate(fields)
-            if key not in self._found:
+            if (result := unsealed(key, stored, Result)) is None:
                 raise self._damaged(key)
+            self._found[key] = result
         return self._found[key]
 
     def __getitem__(self, key: str) -> Result:
@@ -124,9 +138,7 @@ class Results:
         result = Result(
             summary=summary.model_dump(mode="json"), files=files, provenance=provenance()
         )
-        fields = json.loads(result.model_dump_json())
-        stored = json.dumps(fields | {"checksum": digest(key, fields)})
-        self.store.create(f"{key}/result.json", stored.encode())
+        self.store.create(f"{key}/result.json", sealed(key, result))
 
     def _damaged(self, key: str) -> DamagedError:
         return DamagedError(self.store.uri_of(f"{key}/result.json"), self.store.uri_of(key))

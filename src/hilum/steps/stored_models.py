@@ -1,26 +1,71 @@
 """Finding the model that a user names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, some
 from hilum.models.bundle import Bundle, Card
+from hilum.pipeline.names import ModelNames, Move
 from hilum.pipeline.runs import RunFolder
 from hilum.settings import read_settings
 from hilum.store import Store, open_parent
 
 
-def find_model(name: str, store: Store) -> Bundle[Card]:
-    """`name` is a file, its URI, or a run; of several runs, the latest that is complete."""
-    if name.endswith(".safetensors") or "://" in name or Path(name).is_file():
-        store, key = open_parent(name)
-    else:
-        runs = RunFolder.all(store, name)
-        key = (
-            next((run for run in runs if run.status().phase == "Complete"), runs[0]).outcome().model
-        )
-    with TemporaryDirectory(dir=read_settings().scratch) as scratch:
+@dataclass(frozen=True)
+class StoredModel:
+    store: Store
+    key: str
+    run: str | None = None  # the NAME/ID that trained it, where that is known
+    move: Move | None = None  # if it was found by a stable name
+
+    @classmethod
+    def find(cls, name: str, store: Store) -> Self:
+        """`name` is a file, its URI, a stable name, or a run; of several, the last complete one.
+
+        A stable name hides runs of that name, or a model that failed the gate would get past it.
+        """
+        if name.endswith(".safetensors") or "://" in name or Path(name).is_file():
+            return cls(*open_parent(name))
+        names = ModelNames(store)
+        if move := names.current(name):
+            return cls.of_move(move, store)
         try:
-            return Bundle.load(store.fetch([key], Path(scratch)) / key)
-        except FileNotFoundError:
-            raise RefusalError(f"There is no model at {store.uri_of(key)}.") from None
+            runs = RunFolder.all(store, name)
+        except RefusalError as refusal:
+            known = f" Its model names: {some(names.all(), limit=10)}." if names.all() else ""
+            raise RefusalError(f"{refusal}{known}") from None
+        run = next((run for run in runs if run.status().phase == "Complete"), runs[0])
+        return cls(store, run.outcome().model, f"{run.name}/{run.id}")
+
+    @classmethod
+    def of_move(cls, move: Move, store: Store) -> Self:
+        return cls(store, move.model, move.run, move)
+
+    @contextmanager
+    def fetched(self) -> Iterator[tuple[Path, Bundle[Card]]]:
+        """A local file, and what it holds."""
+        uri = self.store.uri_of(self.key)
+        with TemporaryDirectory(dir=read_settings().scratch) as scratch:
+            try:
+                file = self.store.fetch([self.key], Path(scratch)) / self.key
+                bundle = Bundle.load(file)
+            except FileNotFoundError:
+                raise RefusalError(f"There is no model at {uri}.") from None
+            if self.move and self.move.digest != bundle.digest():
+                raise RefusalError(
+                    f"{uri} is not the model that {self.move.name} was moved to. "
+                    "Restore it, or move the name with `hilum names set`."
+                )
+            yield file, bundle
+
+    def load(self) -> Bundle[Card]:
+        with self.fetched() as (_, bundle):
+            return bundle
+
+
+def find_model(name: str, store: Store) -> Bundle[Card]:
+    return StoredModel.find(name, store).load()

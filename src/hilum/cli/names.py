@@ -1,0 +1,82 @@
+"""`hilum names`: list stable model names, and move them by hand."""
+
+from typing import Annotated
+
+import typer
+
+from hilum.cli.common import AsJson, StoreUri, chosen_store, print_json, print_table
+from hilum.pipeline.names import Candidate, ModelNames, Move, check_name
+
+app = typer.Typer(no_args_is_help=True, help="List stable model names, and move them by hand.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A stable model name.")]
+Why = Annotated[str, typer.Option(metavar="TEXT", help="A reason, to keep in the name's history.")]
+
+
+@app.command("list")
+def list_names(store: StoreUri = None, as_json: AsJson = False) -> None:
+    """Show each name and the model that it stands for."""
+    names = ModelNames(chosen_store(store))
+    _print_moves([names.history(name)[-1] for name in names.all()], as_json)
+
+
+@app.command()
+def history(name: Name, store: StoreUri = None, as_json: AsJson = False) -> None:
+    """Show every move of a name, oldest first."""
+    _print_moves(ModelNames(chosen_store(store)).known_history(name), as_json)
+
+
+@app.command("set")
+def set_name(
+    name: Name,
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A complete run, a model file or another name.")
+    ],
+    why: Why = "",
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a name or move it to a model, with no gate."""
+    from hilum.steps.stored_models import StoredModel
+
+    check_name(name)
+    names = ModelNames(chosen_store(store))
+    found = StoredModel.find(model, names.store)
+    with found.fetched() as (file, bundle):
+        move = names.set(name, Candidate(file, bundle.digest(), bundle.card.task, found.run), why)
+    _print_move(move, as_json)
+
+
+@app.command()
+def back(name: Name, why: Why = "", store: StoreUri = None, as_json: AsJson = False) -> None:
+    """Move a name back to the model that it had before. Repeat it to go further back."""
+    _print_move(ModelNames(chosen_store(store)).move_back(name, why), as_json)
+
+
+def _print_move(move: Move, as_json: bool) -> None:
+    if as_json:
+        print_json(move.model_dump(mode="json"))
+    else:
+        _print_moves([move], as_json)
+
+
+def _print_moves(moves: list[Move], as_json: bool) -> None:
+    if as_json:
+        print_json([move.model_dump(mode="json") for move in moves])
+        return
+    print_table(
+        ["NAME", "MOVE", "WHEN (UTC)", "HOW", "TASK", "DIGEST", "RUN", "WHY"],
+        [
+            [
+                m.name,
+                m.number,
+                f"{m.when:%Y-%m-%d %H:%M}",
+                m.how,
+                m.task,
+                m.digest[:12],
+                m.run or "",
+                " ".join(m.why.split()),
+            ]
+            for m in moves
+        ],
+    )
