@@ -62,7 +62,7 @@ def sweep_steps(
         spec.task,
         VERSIONS["prepare"],
         recipe,
-        spec.training.model_dump(exclude={"learning_rates"}),
+        spec.training.model_dump(exclude={"learning_rates", "trial_epochs"}),
         fold.start_digests.get(model),
         fold.fitting_digest,
     )

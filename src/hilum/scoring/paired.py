@@ -1,0 +1,189 @@
+"""B's score less A's on the same cases, with an interval that tells a gain from noise.
+
+Each resample draws patients once and scores both sides on them, so that what makes a patient
+hard for both cancels out.
+"""
+
+from collections.abc import Callable, Mapping
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from hilum.imaging.geometry import Floats, Indices
+from hilum.scoring.froc import OPERATING_POINTS, POINT_NAMES, Froc
+from hilum.scoring.matching import ScanOutcome
+
+RESAMPLES = 2000
+FEWEST_GROUPS = 10  # a bootstrap of fewer says nothing of other patients
+FEWEST_DIFFERING = 6  # five that all favour one side are as likely as 1 in 16 by chance
+
+Measure = Literal["cpm", "accuracy", "dice"]
+Verdict = Literal["better", "worse", "unclear", "too_few"]  # of B
+TITLES: dict[Measure, str] = {"cpm": "CPM", "accuracy": "accuracy", "dice": "Dice"}
+
+
+class Difference(BaseModel):
+    a: float
+    b: float
+    difference: float
+    interval: tuple[float, float] | None  # 95%; None if there are too few groups
+    differing: int  # groups on which the sides score differently
+    verdict: Verdict
+
+
+class Comparison(Difference):
+    measure: Measure
+    cases: int
+    resampled: Literal["patients", "scans"]
+    groups: int  # patients or scans; for the CPM, only those with nodules
+    sensitivity: dict[str, Difference] = {}  # for the CPM: by false positives a scan
+
+    def in_words(self, a: str = "A", b: str = "B") -> str:
+        groups = f"{self.groups} {self.resampled}" + " with nodules" * (self.measure == "cpm")
+        scores = f"{TITLES[self.measure]} {self.b:.3f} against {self.a:.3f}"
+        if self.interval is None:
+            return (
+                f"Too few to tell {b} from {a}: {scores}, on {groups}. "
+                f"An interval needs at least {FEWEST_GROUPS}."
+            )
+        low, high = self.interval
+        change = f"{self.difference:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+        figures = f"{scores}, {change}, on {groups}."
+        if self.verdict != "unclear":
+            return f"{b} is {self.verdict} than {a}, by more than noise: {figures}"
+        reason = "" if low <= 0 <= high else f" They differ on only {self.differing} of them."
+        return f"{b} cannot be told from {a}, as the difference may be noise: {figures}{reason}"
+
+
+def compare_means(
+    measure: Literal["accuracy", "dice"],
+    a: Mapping[str, float],
+    b: Mapping[str, float],
+    patients: Mapping[str, str] | None = None,
+) -> Comparison:
+    """`a` and `b` hold each case's Dice, or 1 for a right answer and 0 for a wrong one."""
+    cases, owners = _paired_cases(a, b, patients)
+    sums = np.array([np.bincount(owners, [side[case] for case in cases]) for side in (a, b)])
+    sizes = np.bincount(owners)
+
+    def means(weights: Floats) -> Floats:
+        return np.asarray(sums @ weights / (sizes @ weights))[:, None]
+
+    differing = (~np.isclose(*sums)).sum(keepdims=True)
+    (mean,) = _differences(means, np.ones(len(sizes)), differing)
+    return Comparison(
+        **dict(mean),
+        measure=measure,
+        cases=len(cases),
+        resampled=_unit(cases, patients),
+        groups=len(sizes),
+    )
+
+
+def compare_detections(
+    a: Mapping[str, ScanOutcome],
+    b: Mapping[str, ScanOutcome],
+    patients: Mapping[str, str] | None = None,
+) -> Comparison:
+    """Both sides are matched to the same findings, among which is at least one nodule."""
+    scans, owners = _paired_cases(a, b, patients)
+    curves = [Froc([side[scan] for scan in scans]) for side in (a, b)]
+    nodule_owners = np.repeat(owners, [len(a[scan].nodules) for scan in scans])
+    nodules = np.bincount(nodule_owners, minlength=owners.max() + 1).astype(np.float64)
+    if not nodules.any():
+        raise ValueError("scans without nodules have no sensitivity")
+
+    def figures(weights: Floats) -> Floats:
+        rates = np.array([one.sensitivity(OPERATING_POINTS, weights[owners]) for one in curves])
+        return np.asarray(np.c_[rates.mean(axis=1), rates])
+
+    gains = np.zeros((len(nodules), len(OPERATING_POINTS)))
+    np.add.at(gains, nodule_owners, _found(curves[1]) - _found(curves[0]))
+    differing = np.count_nonzero(np.c_[gains.sum(axis=1), gains], axis=0)
+    cpm, *points = _differences(figures, nodules, differing)
+    return Comparison(
+        **dict(cpm),
+        measure="cpm",
+        cases=len(scans),
+        resampled=_unit(scans, patients),
+        groups=int(np.count_nonzero(nodules)),
+        sensitivity=dict(zip(POINT_NAMES, points, strict=True)),
+    )
+
+
+def _paired_cases(
+    a: Mapping[str, object], b: Mapping[str, object], patients: Mapping[str, str] | None
+) -> tuple[list[str], Indices]:
+    """The cases, and the number of each one's group."""
+    if not a or a.keys() != b.keys():
+        raise ValueError("both sides must have the same cases, and at least one")
+    cases = sorted(a)
+    groups = [patients[case] for case in cases] if patients else cases
+    return cases, np.unique(groups, return_inverse=True)[1]
+
+
+def _unit(cases: list[str], patients: Mapping[str, str] | None) -> Literal["patients", "scans"]:
+    """A scan whose patient is unknown stands as its own."""
+    return "patients" if patients and any(patients[c] != c for c in cases) else "scans"
+
+
+def _found(curve: Froc) -> Floats:
+    """(nodules, operating points): 1 where the nodule is found."""
+    thresholds = [curve.threshold(rate) for rate in OPERATING_POINTS]
+    lowest = np.array([np.inf if one is None else one for one in thresholds])
+    return (curve.nodule_scores[:, None] >= lowest).astype(np.float64)
+
+
+def _differences(
+    figures: Callable[[Floats], Floats], evidence: Floats, differing: Indices
+) -> list[Difference]:
+    """`figures` takes a weight for each group, and gives a row for A and one for B.
+
+    A resample counts if it has a group with `evidence`: without nodules there is no sensitivity.
+    """
+    count, telling = len(evidence), int(np.count_nonzero(evidence))
+    a, b = figures(np.ones(count))
+    intervals = [None] * len(a)
+    if telling >= FEWEST_GROUPS:
+        rng = np.random.default_rng(0)
+        draws = (
+            np.bincount(rng.integers(count, size=count), None, count) for _ in range(RESAMPLES)
+        )
+        resampled = np.array([figures(draw.astype(float)) for draw in draws if draw @ evidence])
+        tail = _tail(telling)
+        ends = np.quantile(resampled[:, 1] - resampled[:, 0], [tail, 1 - tail], axis=0)
+        intervals = ends.round(12).T.tolist()  # or rounding error could pass for a difference
+    return [
+        Difference(
+            a=one,
+            b=other,
+            difference=other - one,
+            interval=interval,
+            differing=groups,
+            verdict=_verdict(interval, groups),
+        )
+        for one, other, interval, groups in zip(a, b, intervals, differing.tolist(), strict=True)
+    ]
+
+
+def _tail(groups: int) -> float:
+    """The share of resamples to cut off at each end: 2.5% for many groups, and less for few.
+
+    Plain percentiles are too narrow in a small sample. These are as wide as Student's interval,
+    whose quantile is taken from its series in the degrees of freedom.
+    """
+    normal, freedom = NormalDist(), groups - 1
+    z = normal.inv_cdf(0.975)
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return normal.cdf(-t * (groups / freedom) ** 0.5)
+
+
+def _verdict(interval: tuple[float, float] | None, differing: int) -> Verdict:
+    if interval is None:
+        return "too_few"
+    low, high = interval
+    if low <= 0 <= high or differing < FEWEST_DIFFERING:
+        return "unclear"
+    return "better" if low > 0 else "worse"
