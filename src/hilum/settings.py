@@ -28,6 +28,8 @@ class Settings(BaseSettings):
     """How long a run that is under way waits for a bucket's server that is down."""
     scratch: DirectoryPath | None = None
     """Folder for a step's local copies of objects. Unset means the system's temporary folder."""
+    scratch_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Most scratch space that a detection training uses. In a pod, it is set to the pod's limit."""
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     """Port on which `hilum step` serves live metrics. The chart sets it; `hilum run` ignores it."""
     log_format: Literal["auto", "json"] = "auto"

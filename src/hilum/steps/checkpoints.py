@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 
+from hilum.errors import HilumError
 from hilum.store import Store
 from hilum.telemetry import log
 
@@ -15,6 +17,19 @@ class StoredCheckpoints:
     def __init__(self, store: Store, step_key: str) -> None:
         self._store, self._folder = store, step_key
         self._last_good: str | None = None
+        self._uploader = ThreadPoolExecutor(1)
+        self._newest: Future[None] | None = None
+
+    def save_soon(self, checkpoint: bytes, at_step: int) -> None:
+        """In the background. It takes the place of one that still waits for its turn."""
+        if self._newest and not self._newest.cancel() and self._newest.done():
+            self._newest.result()  # raises what nobody foresaw
+        self._newest = self._uploader.submit(self._save_and_log, checkpoint, at_step)
+
+    def wait(self) -> None:
+        """Until the newest is saved, or has failed."""
+        if self._newest:
+            self._newest.result()
 
     def save(self, checkpoint: bytes) -> None:
         earlier = self._newest_first()
@@ -38,7 +53,15 @@ class StoredCheckpoints:
         return None
 
     def discard(self) -> None:
+        self.wait()
         self._delete(self._newest_first())
+
+    def _save_and_log(self, checkpoint: bytes, at_step: int) -> None:
+        try:
+            self.save(checkpoint)
+            log.info("checkpoint saved", at_step=at_step)
+        except (HilumError, OSError) as error:  # ending the training would lose more
+            log.warning("checkpoint not saved", cause=str(error))
 
     def _newest_first(self) -> list[re.Match[str]]:
         names = (e.key.removeprefix(f"{self._folder}/") for e in self._store.entries(self._folder))

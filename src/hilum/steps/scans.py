@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +12,8 @@ from hilum.steps.context import Context
 from hilum.telemetry import progress
 
 PARALLEL_FETCHES = 4
+PARALLEL_QUESTIONS = 16
+OVERHEAD_BYTES = 12 * 4096  # for a copy's folders, and the rest of each file's last block
 
 
 class PreparedScans:
@@ -25,7 +27,7 @@ class PreparedScans:
     def stage(self, cases: Sequence[Case]) -> None:
         """Check the scans' files, bringing them into scratch space if the store is a bucket."""
         with ThreadPoolExecutor(PARALLEL_FETCHES) as pool:
-            staged = pool.map(lambda case: self._fetch(case.id, self._context.scratch), cases)
+            staged = pool.map(lambda case: self.fetch(case.id, self._context.scratch), cases)
             for done, _ in enumerate(staged, 1):
                 progress("fetching scans", done, len(cases))
 
@@ -37,12 +39,28 @@ class PreparedScans:
     def borrowed(self, scan: str) -> Iterator[Path]:
         """One scan's folder, taking scratch space only while it is in use."""
         with TemporaryDirectory(dir=self._context.scratch) as copy:
-            yield self._fetch(scan, Path(copy))
+            yield self.fetch(scan, Path(copy))
 
-    def _fetch(self, scan: str, scratch: Path) -> Path:
-        context = self._context
-        with context.results.listed_by(context.step.needs["preprocess"]):
-            return self._files(scan).fetch(context.store, scratch)
+    def fetch(self, scan: str, scratch: Path) -> Path:
+        """One scan's folder, checked. It lies below `scratch` if the store is a bucket."""
+        files = self._files(scan)
+        with self._listed():
+            return files.fetch(self._context.store, scratch)
+
+    def sizes_bytes(self, cases: Sequence[Case]) -> dict[str, int]:
+        """The scratch space that a copy of each scan takes."""
+
+        def size(scan: str) -> int:
+            files = self._context.store.entries(self._files(scan).prefix)
+            return sum(int(file.stamp.partition(":")[0]) for file in files) + OVERHEAD_BYTES
+
+        scans = [case.id for case in cases]
+        with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
+            return dict(zip(scans, pool.map(size, scans), strict=True))
 
     def _files(self, scan: str) -> Files:
-        return self._context.results[self._records[scan].key].files
+        with self._listed():
+            return self._context.results[self._records[scan].key].files
+
+    def _listed(self) -> AbstractContextManager[None]:
+        return self._context.results.listed_by(self._context.step.needs["preprocess"])
