@@ -4,7 +4,7 @@ import hashlib
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -92,7 +92,7 @@ def survey(
 
 def find_scans(source: Store, files: dict[str, FileFacts]) -> list[Case]:
     """One case for each scan file and each DICOM series, refused ones too, in order of id."""
-    cases = [_file_case(source, key, files) for key in files if scan_suffix(key)]
+    cases = [file_case(source, key, files) for key in files if scan_suffix(key)]
     claimed = {key for case in cases for key in case.files}
     for key in files:
         if _is_data_file(key) and key not in claimed and _subset_of(key) is not None:
@@ -129,6 +129,13 @@ def other_files(cases: Iterable[Case], keys: Set[str]) -> str | None:
     return f"{len(others)} other files are not part of any scan: {some(others)}."
 
 
+def without_names(path: str, private_words: Container[str]) -> str:
+    """An id for `path` that does not give its patient away."""
+    if (shown := masked(path, private_words)) == path:
+        return path
+    return f"{shown} ({hashlib.sha256(path.encode()).hexdigest()[:8]})"
+
+
 @contextmanager
 def local_files(source: Store, case: Case, scratch: Path | None) -> Iterator[list[Path]]:
     with TemporaryDirectory(dir=scratch) as copies:
@@ -136,7 +143,7 @@ def local_files(source: Store, case: Case, scratch: Path | None) -> Iterator[lis
         yield [root / key for key in case.files]
 
 
-def _file_case(source: Store, key: str, files: dict[str, FileFacts]) -> Case:
+def file_case(source: Store, key: str, files: dict[str, FileFacts]) -> Case:
     path, suffix = PurePosixPath(key), scan_suffix(key) or ""
     case = _case(path.name[: -len(suffix)], [key])
     if suffix in TEXT_HEADER_SUFFIXES:
@@ -159,8 +166,7 @@ def _data_file(source: Store, path: PurePosixPath, files: dict[str, FileFacts]) 
 def _hide(case: Case, private: set[str]) -> None:
     case.private_words = sorted(private.intersection(WORD.findall(case.files[0].casefold())))
     if case.private_words and case.id == case.files[0]:  # a damaged file
-        mark = hashlib.sha256(case.id.encode()).hexdigest()[:8]
-        case.id = case.patient = f"{masked(case.id, private)} ({mark})"
+        case.id = case.patient = without_names(case.id, private)
 
 
 def _series_cases(files: dict[str, FileFacts]) -> list[Case]:
@@ -174,8 +180,9 @@ def _series_cases(files: dict[str, FileFacts]) -> list[Case]:
             if facts.header.series in series:
                 series[facts.header.series].files.append(key)
             else:
-                series[facts.header.series] = _case(facts.header.series, [key])
-                series[facts.header.series].patient = facts.header.patient
+                case = series[facts.header.series] = _case(facts.header.series, [key])
+                case.study = facts.header.study
+                case.patient = facts.header.patient or case.study
     return list(series.values())
 
 

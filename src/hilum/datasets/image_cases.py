@@ -1,6 +1,5 @@
 """Grouping files into what a classifier sees as one case: an image, a stack or a volume."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -81,14 +80,3 @@ def by_folder(keys: Iterable[str]) -> dict[str, list[str]]:
     for key in keys:
         folders[str(PurePosixPath(key).parent)].append(key)
     return folders
-
-
-def fingerprint(source: Store, case: Case, files: dict[str, FileFacts]) -> None:
-    """With the files' names, which order slices and tell one map from another."""
-    content = hashlib.sha256()
-    for key in case.files:
-        facts = files[key]
-        facts.fingerprint = facts.fingerprint or source.fingerprint(Entry(key, facts.stamp))
-        case.stamps.append(facts.stamp)
-        content.update(f"{PurePosixPath(key).name}/{key == case.mask}/{facts.fingerprint}".encode())
-    case.fingerprint = content.hexdigest()

@@ -4,10 +4,12 @@ import posixpath
 from collections import defaultdict
 from pathlib import PurePosixPath
 
-from hilum.datasets.discovery import FileFacts, find_scans
+from hilum.datasets.discovery import FileFacts, file_case
+from hilum.datasets.folder_names import PARTS
 from hilum.datasets.image_cases import by_folder, picture_case, volume_cases
-from hilum.datasets.manifest import Case, Part
+from hilum.datasets.manifest import Case
 from hilum.datasets.tables import Table
+from hilum.imaging.files import scan_suffix
 from hilum.imaging.images import is_image
 from hilum.store import Store
 
@@ -18,25 +20,17 @@ OPTIONAL_COLUMNS = (
     ("mask", "mask_path", "mask_file"),
     ("split", "set"),
 )
-PARTS: dict[str, Part] = {
-    "train": "training",
-    "training": "training",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
 
 
-def table_cases(source: Store, key: str, table: Table, files: dict[str, FileFacts]) -> list[Case]:
+def table_cases(
+    source: Store, key: str, table: Table, files: dict[str, FileFacts], *, with_masks: bool = True
+) -> list[Case]:
     """A case for each row. Paths start at the table's folder, and only `files` can be named."""
     columns = [table.texts(*names) for names in OPTIONAL_COLUMNS]
     rows = list(zip(table.ids("image"), *columns, strict=True))
     paths = {text: _path(source, key, text) for row in rows for text in (row[0], row[3]) if text}
     masks = {paths[row[3]] for row in rows if row[3]}
     named = _cases_by_path(source, {k: facts for k, facts in files.items() if k not in masks})
-    mask_files = {c.files[0]: c.files for c in find_scans(source, files) if c.files[0] in masks}
 
     cases: dict[str, Case] = {}
     for row, (image, label, patient, mask, split) in enumerate(rows):
@@ -53,14 +47,25 @@ def table_cases(source: Store, key: str, table: Table, files: dict[str, FileFact
             raise table.refusal(row, f"{image} is in an earlier row too. Keep one")
         if split and split.lower() not in PARTS:
             raise table.refusal(row, f"split is '{split}'. Write train, validation or test")
-        case.label, case.patient, case.part = label or None, patient, PARTS.get(split.lower())
-        if mask and paths[mask] in files:
-            case.mask = paths[mask]
-            case.files += mask_files.get(case.mask, [case.mask])
-        elif mask:
-            case.refusal = case.refusal or f"its mask {mask} is missing from the source"
+        case.label, case.part = label or None, PARTS.get(split.lower())
+        case.patient = patient or (case.patient if case.study else "")  # DICOM names its own
+        if mask and with_masks:
+            trouble = _add_mask(source, case, paths[mask], files)
+            case.refusal = case.refusal or trouble
         cases[case.id] = case
     return list(cases.values())
+
+
+def _add_mask(source: Store, case: Case, key: str, files: dict[str, FileFacts]) -> str | None:
+    """Says what is wrong with it, if anything."""
+    if key not in files:
+        return f"its mask {key} is missing from the source"
+    if not (is_image(key) or scan_suffix(key)):
+        return f"its mask {key} is no picture or volume; convert it to PNG or NIfTI"
+    mask = picture_case(key, [key]) if is_image(key) else file_case(source, key, files)
+    case.mask = key
+    case.files += mask.files
+    return mask.refusal
 
 
 def _path(source: Store, table_key: str, text: str) -> str:

@@ -1,6 +1,5 @@
 """Joining a source's scans with its tables. Nothing that either of them names is dropped."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePosixPath
@@ -13,20 +12,21 @@ from hilum.datasets.findings import (
     read_scan_list,
     refuse_misspelt_ids,
 )
+from hilum.datasets.folder_names import places_of
+from hilum.datasets.listing import manifest_of
 from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.patients import name_patients
 from hilum.datasets.tables import LARGEST_TABLE_BYTES, TABLE_SUFFIXES
 from hilum.errors import RefusalError, some
-from hilum.imaging.files import scan_suffix
 from hilum.imaging.geometry import Spheres
-from hilum.spec.data import Data
-from hilum.store import Entry, Store
-from hilum.telemetry import progress
+from hilum.spec.data import Source
+from hilum.store import Store
 
 Value = TypeVar("Value")
 
 
 def index_source(
-    source: Store, spec: Data, known: dict[str, FileFacts]
+    source: Store, spec: Source, known: dict[str, FileFacts]
 ) -> tuple[Manifest, dict[str, FileFacts]]:
     """The manifest, without folds, and the facts to pass as `known` next time."""
     files = survey(source, visible_entries(source), known)
@@ -38,7 +38,7 @@ def index_source(
         )
     tables = _Tables(source, files, cases)
     nodules = tables.read("annotations", spec.annotations, ["annotations"], read_nodules)
-    if not nodules:
+    if not nodules and (spec.is_first or not tables.used):  # a further source may be all healthy
         raise RefusalError(
             f"{source.uri} has no annotations.csv, .tsv or .xlsx with a nodule in it. "
             "Add one, or give the table's path as data.annotations."
@@ -66,19 +66,13 @@ def index_source(
     cause = "a table names it, but the source has no such scan; add the scan or mend its id"
     cases |= {scan: Case(id=scan, patient=scan, refusal=cause) for scan in missing}
 
-    _name_patients(cases.values(), listed)
-    for done, case in enumerate(cases.values(), 1):
+    _name_patients(source, cases.values(), listed, spec)
+    for case in cases.values():
         case.is_named = any(case.id in table for table in (listed, nodules, excluded))
         # Sorted, so that the order of a table's rows changes no step's key.
         case.nodules = sorted(nodules[case.id].rows().tolist()) if case.id in nodules else []
         case.excluded = sorted(excluded[case.id].rows().tolist()) if case.id in excluded else []
-        fingerprint(source, case, files)
-        progress("fingerprinting", done, len(cases))
-    patients = len({case.patient for case in cases.values()})
-    notes.append(
-        f"As far as headers and tables tell, the {len(cases)} scans are of {patients} patients."
-    )
-    return Manifest(source=source.uri, cases=dict(sorted(cases.items())), notes=notes), files
+    return manifest_of(source, cases.values(), files, notes), files
 
 
 class _Tables:
@@ -127,11 +121,16 @@ def _rows(table: Mapping[str, object]) -> dict[str, object]:
     }
 
 
-def _name_patients(cases: Collection[Case], listed: dict[str, str]) -> None:
+def _name_patients(
+    source: Store, cases: Collection[Case], listed: dict[str, str], spec: Source
+) -> None:
     """A series that the list gives no patient stays with the others of its PatientID."""
     named = {case.patient: listed[case.id] for case in cases if listed.get(case.id)}
     for case in cases:
         case.patient = listed.get(case.id) or named.get(case.patient, case.patient)
+    are_apart = spec.each_image_is_a_patient
+    folders = {} if are_apart else {s: place.patient for s, place in places_of(cases).items()}
+    name_patients(source, cases, folders, may_be_apart=are_apart)
 
 
 def _refuse_strays(cases: list[Case], listed: dict[str, str]) -> None:
@@ -147,18 +146,3 @@ def only_subsets(cases: dict[str, Case], subsets: list[int]) -> dict[str, Case]:
     if absent := set(subsets) - {case.subset for case in cases.values()}:
         raise RefusalError(f"data.subsets names subset{min(absent)}, which the source lacks.")
     return {scan: case for scan, case in cases.items() if case.subset in subsets}
-
-
-def fingerprint(source: Store, case: Case, files: dict[str, FileFacts]) -> None:
-    prints = [scan_suffix(key) or "" for key in case.files[:1]]  # it decides how a file is read
-    for key in case.files:
-        facts = files.get(key) or FileFacts(stamp=source.entry(key).stamp)
-        facts.fingerprint = facts.fingerprint or source.fingerprint(Entry(key, facts.stamp))
-        case.stamps.append(facts.stamp)
-        prints.append(facts.fingerprint)
-    own = 1 + case.files.index(case.mask) if case.mask else len(prints)
-    case.fingerprint = "/".join(  # the mask's is apart, so that a copy with another mask is known
-        hashlib.sha256(" ".join(sorted(part)).encode()).hexdigest()
-        for part in (prints[:own], prints[own:])
-        if part
-    )

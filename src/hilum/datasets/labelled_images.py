@@ -1,22 +1,23 @@
 """Listing a classification source: a table of images, or else a folder for each class."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from hilum.datasets.discovery import FileFacts, other_files
+from hilum.datasets.folder_names import PARTS
 from hilum.datasets.image_cases import (
     MASK_NAME,
     by_folder,
-    fingerprint,
     picture_case,
     survey_images,
     volume_cases,
     without_side_files,
 )
-from hilum.datasets.image_tables import PARTS, table_cases
+from hilum.datasets.image_tables import table_cases
+from hilum.datasets.listing import manifest_of
 from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.patients import name_patients, refuse_alike
 from hilum.datasets.tables import (
     LARGEST_TABLE_BYTES,
     TABLE_SUFFIXES,
@@ -26,44 +27,36 @@ from hilum.datasets.tables import (
 )
 from hilum.errors import RefusalError, some
 from hilum.imaging.images import is_image
-from hilum.spec.data import Data
+from hilum.spec.data import Source
 from hilum.store import Store
-from hilum.telemetry import progress
 
 COLUMNS = ("image", "label")
 MOST_CLASSES = 100
 
 
 def index_images(
-    source: Store, spec: Data, known: dict[str, FileFacts]
+    source: Store, spec: Source, known: dict[str, FileFacts]
 ) -> tuple[Manifest, dict[str, FileFacts]]:
     """The manifest, without folds, and the facts to pass as `known` next time."""
     files = survey_images(source, known)
     key, table = find_table(source, spec, list(files), COLUMNS)
     if table:
         table.ids("label")
-        cases = table_cases(source, key, table, files)
+        cases, folders = table_cases(source, key, table, files), {}
     else:
-        cases = _folder_cases(source, files)
-    _refuse_odd_classes(source, cases)
-    name_patients(source, cases, spec)
-    for done, case in enumerate(cases, 1):
-        fingerprint(source, case, files)
-        if done % 100 == 0 or done == len(cases):
-            progress("fingerprinting", done, len(cases))
-
-    patients = len({case.patient for case in cases})
+        cases, folders = _folder_cases(source, files)
+    _refuse_odd_classes(source, cases, fewest=2 if spec.is_first else 1)
+    name_patients(source, cases, folders, may_be_apart=spec.each_image_is_a_patient)
+    refuse_alike("patients", {case.patient for case in cases if case.patient != case.id})
     notes = [
         f"Labels come from {key or 'the names of the folders'}.",
         other_files(cases, files.keys() - {key}),
-        f"The {len(cases)} scans are of {patients} patients.",
     ]
-    by_id = {case.id: case for case in sorted(cases, key=lambda case: case.id)}
-    return Manifest(source=source.uri, cases=by_id, notes=[*filter(None, notes)]), files
+    return manifest_of(source, cases, files, notes, with_names=True), files
 
 
 def find_table(
-    source: Store, spec: Data, keys: list[str], columns: Sequence[str]
+    source: Store, spec: Source, keys: list[str], columns: Sequence[str]
 ) -> tuple[str, Table | None]:
     def read(key: str) -> Table:
         return read_table(source.uri_of(key), source.read(key, LARGEST_TABLE_BYTES + 1), columns)
@@ -85,8 +78,8 @@ def find_table(
     return next(iter(tables.items()), ("", None))
 
 
-def _folder_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
-    """[SPLIT/]CLASS/[PATIENT/[SCAN/]]FILE."""
+def _folder_cases(source: Store, files: dict[str, FileFacts]) -> tuple[list[Case], dict[str, str]]:
+    """[SPLIT/]CLASS/[PATIENT/[SCAN/]]FILE. With each case's patient folder, by id."""
     pictures = by_folder(key for key in files if is_image(key) and "/" in key)
     volumes = without_side_files([c for c in volume_cases(source, files) if "/" in c.files[0]])
     firsts = [*(keys[0] for keys in pictures.values()), *(case.files[0] for case in volumes)]
@@ -95,7 +88,7 @@ def _folder_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
     if has_parts and strays:
         raise RefusalError(f"{source.uri_of(strays[0])} is in no SPLIT/CLASS/ folder. Move it.")
 
-    cases = volumes
+    cases, patient_folders = volumes, {}
     for folder, keys in pictures.items():
         is_one_patients = folder.count("/") > has_parts
         stacks = {folder: keys} if is_one_patients else {key: [key] for key in keys}
@@ -104,41 +97,20 @@ def _folder_cases(source: Store, files: dict[str, FileFacts]) -> list[Case]:
         folders = case.files[0].split("/")[:-1]
         case.part = PARTS[folders.pop(0).lower()] if has_parts else None
         case.label = folders[0]
-        named = case.patient if files[case.files[0]].header else ""  # by DICOM
-        is_a_study = re.fullmatch(r"\d+(\.\d+){3,}", named)  # which stands in for a blank id
-        case.patient = (not is_a_study and named) or (folders[1] if len(folders) > 1 else "")
+        patient_folders[case.id] = folders[1] if len(folders) > 1 else ""
+        if not case.study:  # DICOM names its own patient
+            case.patient = patient_folders[case.id]
         if masks := [key for key in case.files if MASK_NAME.search(key)]:
             case.refusal = f"{masks[0]} seems to be a mask; pair images and masks in labels.csv"
-    return cases
+    return cases, patient_folders
 
 
-def _refuse_odd_classes(source: Store, cases: list[Case]) -> None:
+def _refuse_odd_classes(source: Store, cases: list[Case], fewest: int) -> None:
     classes = sorted({case.label or "" for case in cases})
-    if not 2 <= len(classes) <= MOST_CLASSES:
+    if not fewest <= len(classes) <= MOST_CLASSES:
         raise RefusalError(
             f"{source.uri} has images of {len(classes)} classes ({some(classes) or 'none'}), and "
-            f"2 to {MOST_CLASSES} are needed. Point data.source or --source at the folder that "
-            "holds a folder for each class, or a labels.csv with the columns image and label."
+            f"{fewest} to {MOST_CLASSES} are needed. Point data.source or --source at the folder "
+            "that holds a folder for each class, or a labels.csv with the columns image and label."
         )
-    _refuse_alike("classes", classes)
-
-
-def name_patients(source: Store, cases: list[Case], spec: Data) -> None:
-    unnamed = [case for case in cases if not case.patient]
-    if unnamed and not spec.each_image_is_a_patient:
-        raise RefusalError(
-            f"{source.uri} does not tell the patient of {some([case.title for case in unnamed])}, "
-            "and one patient in both training and test would inflate the score. Use "
-            "a folder for each patient or a patient column, or set data.eachImageIsAPatient: true."
-        )
-    _refuse_alike("patients", sorted({case.patient for case in cases}))
-    for case in unnamed:
-        case.patient = case.id
-
-
-def _refuse_alike(plural: str, names: list[str]) -> None:
-    spellings: dict[str, str] = {}
-    for name in names:
-        plain = re.sub(r"^0*(\d+)(\.0)?$", r"\1", name.casefold())  # as spreadsheets change ids
-        if (other := spellings.setdefault(plain, name)) != name:
-            raise RefusalError(f"The {plural} {other} and {name} seem to be one. Spell them alike.")
+    refuse_alike("classes", classes)

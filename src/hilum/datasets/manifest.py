@@ -14,6 +14,8 @@ Part = Literal["training", "validation", "test"]
 class Case(BaseModel):
     id: str
     patient: str
+    study: str = ""  # of a DICOM series. It stands in for a blank PatientID until more is known
+    source: str = ""  # its name in data.moreSources; empty for data.source
     subset: int | None = None
     files: list[str] = []  # keys in the source; none if the scan is listed but missing
     stamps: list[str] = []  # of the files, to notice one being replaced during a run
@@ -33,6 +35,10 @@ class Case(BaseModel):
         return paths[:own], paths[own] if self.mask else None
 
     @property
+    def is_anonymous(self) -> bool:
+        return bool(self.study) and self.patient in ("", self.study)
+
+    @property
     def image_fingerprint(self) -> str:
         return self.fingerprint.partition("/")[0]
 
@@ -44,9 +50,8 @@ class Case(BaseModel):
     def title(self) -> str:
         """How a message names the scan, so that a user can find it."""
         path = masked(self.files[0], self.private_words) if self.files else self.id
-        if self.id in path or path in self.id:
-            return path
-        return f"{self.id} (the series of {path})"
+        title = path if self.id in path or path in self.id else f"{self.id} (the series of {path})"
+        return f"{title} in {self.source}" if self.source else title
 
 
 class Fold(BaseModel):
@@ -61,13 +66,25 @@ class Fold(BaseModel):
 class Manifest(BaseModel):
     format_version: int = 1
     source: str
-    cases: dict[str, Case]
-    folds: list[Fold] = []
+    more_sources: dict[str, str] = {}  # URIs, by name
+    cases: dict[str, Case]  # source by source
+    folds: list[Fold] = []  # those that are run
+    folds_left_out: int = 0
     notes: list[str] = []
+
+    @property
+    def partial(self) -> str | None:
+        """Such as "1 of 10 folds", unless all are run."""
+        count = len(self.folds)
+        return f"{count} of {count + self.folds_left_out} folds" if self.folds_left_out else None
 
     @property
     def classes(self) -> list[str]:
         return sorted({case.label for case in self.cases.values() if case.label})
+
+    def source_of(self, case: Case) -> str:
+        """The URI below which its files are."""
+        return self.more_sources[case.source] if case.source else self.source
 
     def fold(self, name: str) -> Fold:
         return next(fold for fold in self.folds if fold.name == name)

@@ -11,38 +11,43 @@ from hilum.datasets.discovery import (
     other_files,
     visible_entries,
 )
+from hilum.datasets.folder_names import (
+    IMAGE_WORD,
+    LUNA16_MASKS,
+    MASK_FOLDER,
+    MASK_WORD,
+    Place,
+    folders_of,
+    places_of,
+    role_of,
+    telling_folders,
+)
 from hilum.datasets.image_cases import picture_case, survey_images
-from hilum.datasets.image_tables import PARTS, table_cases
-from hilum.datasets.indexing import fingerprint, only_subsets
-from hilum.datasets.labelled_images import find_table, name_patients
+from hilum.datasets.image_tables import table_cases
+from hilum.datasets.indexing import only_subsets
+from hilum.datasets.labelled_images import find_table
+from hilum.datasets.listing import manifest_of
 from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.patients import name_patients, refuse_alike
 from hilum.errors import RefusalError, some
 from hilum.imaging.files import scan_suffix
 from hilum.imaging.images import is_image
-from hilum.spec.data import Data
+from hilum.spec.data import Source
 from hilum.store import Store
-from hilum.telemetry import progress
 
-LUNA16_MASKS = "seg-lungs-luna16"
-MASK_WORD = r"(?:masks?|segs?|segmentations?|labels?|gt)"
-IMAGE_WORD = r"(?:images?|imgs?|imaging|scans?|volumes?|ct)"
-# Few prefixes count, as a folder such as smith_ct tells the patient.
-PREFIX = rf"(?:([23]d|lungs?|{'|'.join(PARTS)})[-_ ])?"
-MASK_FOLDER = re.compile(rf"{PREFIX}{MASK_WORD}(?:tr|ts)?|{LUNA16_MASKS}")
-IMAGE_FOLDER = re.compile(rf"{PREFIX}{IMAGE_WORD}(?:tr|ts)?|subset\d+")
 MASK_STEM = re.compile(rf"(?:^|[-_. ]){MASK_WORD}$|^{MASK_WORD}[-_. ]")
 IMAGE_STEM = re.compile(rf"(?:^|[-_. ]){IMAGE_WORD}$|^{IMAGE_WORD}[-_. ]")
 
 
 def index_pairs(
-    source: Store, spec: Data, known: dict[str, FileFacts], *, with_masks: bool
+    source: Store, spec: Source, known: dict[str, FileFacts], *, with_masks: bool
 ) -> tuple[Manifest, dict[str, FileFacts]]:
     """The manifest, without folds, and the facts to pass as `known` next time."""
     files = survey_images(source, known, visible_entries(source, FOREIGN_FOLDERS - {LUNA16_MASKS}))
     key, table = find_table(source, spec, list(files), ["image"])
     masks = _cases(source, {k: facts for k, facts in files.items() if is_mask(k)})
     if table:
-        cases = table_cases(source, key, table, files)
+        cases = table_cases(source, key, table, files, with_masks=with_masks)
     else:
         cases = _cases(source, {k: facts for k, facts in files.items() if not is_mask(k)})
         # Such as a figure beside a set of volumes.
@@ -51,15 +56,10 @@ def index_pairs(
     if spec.subsets:
         cases = list(only_subsets({case.id: case for case in cases}, spec.subsets).values())
     _refuse_unsound(source, cases)
-    _place(cases, files, spec, by_folders=not table)
-    name_patients(source, cases, spec)
+    folders = _place(cases, spec, by_folders=not table)
+    name_patients(source, cases, folders, may_be_apart=spec.each_image_is_a_patient)
+    refuse_alike("patients", {case.patient for case in cases if case.patient != case.id})
 
-    for case in cases:
-        if case.mask:  # a table's, which may have a data file too
-            named, case.mask = _cases(source, {case.mask: files[case.mask]}), None
-            case.files = [key for key in case.files if not any(key in m.files for m in named)]
-            if with_masks:
-                _give(case, named)
     if with_masks:
         strays = _pair([case for case in cases if not case.mask], masks)
         cases += [] if table or spec.subsets else strays
@@ -68,23 +68,16 @@ def index_pairs(
                 f"{source.uri} has no image with a mask. Put them under the same names in images/ "
                 "and masks/, pair them in a table, or set segmentation.masks: graph-cut."
             )
-    for done, case in enumerate(cases, 1):
-        fingerprint(source, case, files)
-        if done % 100 == 0 or done == len(cases):
-            progress("fingerprinting", done, len(cases))
-
     notes = [
         f"The scans are those of {key}." if table else None,
         other_files(cases, files.keys() - {key}),
-        f"The {len(cases)} scans are of {len({case.patient for case in cases})} patients.",
     ]
-    by_id = {case.id: case for case in sorted(cases, key=lambda case: case.id)}
-    return Manifest(source=source.uri, cases=by_id, notes=[*filter(None, notes)]), files
+    return manifest_of(source, cases, files, notes), files
 
 
 def is_mask(key: str) -> bool:
     """The innermost folder that speaks of images or of masks decides, unless the name does."""
-    roles = [bool(MASK_FOLDER.fullmatch(f)) for f in _folders(key.lower()) if _role_of(f)]
+    roles = [bool(MASK_FOLDER.fullmatch(f)) for f in folders_of(key.lower()) if role_of(f)]
     return bool(MASK_STEM.search(stem_of(key).lower())) or (bool(roles) and roles[-1])
 
 
@@ -119,28 +112,23 @@ def _refuse_unsound(source: Store, cases: list[Case]) -> None:
             case.refusal = "it is a folder of pictures; give each a row of its own"
 
 
-def _place(cases: list[Case], files: dict[str, FileFacts], spec: Data, *, by_folders: bool) -> None:
-    """[SPLIT/][PATIENT/]FILE, below any folders that all share. DICOM names its own patient."""
-    places = {case.id: _place_of(case.files[0]) for case in cases if case.files}
-    while all(places.values()) and len({folders[0] for folders in places.values()}) == 1:
-        places = {scan: folders[1:] for scan, folders in places.items()}
+def _place(cases: list[Case], spec: Source, *, by_folders: bool) -> dict[str, str]:
+    """Gives each case the set and patient that its path tells, and returns the patient folders."""
+    places = places_of(cases)
+    folders = {} if spec.each_image_is_a_patient else {s: p.patient for s, p in places.items()}
     stems = Counter(stem_of((case.files or [case.id])[0]) for case in cases)
     for case in cases:
         case.label, first = None, (case.files or [case.id])[0]
-        folders = places.get(case.id, [])
-        if folders and folders[0].lower() in PARTS:
-            part = PARTS[folders.pop(0).lower()]
-            case.part = case.part or part
-        if case.patient and not by_folders:
+        case.part = case.part or places.get(case.id, Place()).part
+        if case.study or (case.patient and not by_folders):  # DICOM names its own patient
             continue
-        if first in files and (header := files[first].header):
-            case.patient = header.patient
-        elif folders and not spec.each_image_is_a_patient:
-            case.patient = folders[0]
+        if folder := folders.get(case.id):
+            case.patient = folder
         elif is_image(first) and not spec.each_image_is_a_patient:
             case.patient = ""
         else:  # a volume's name is often its series' id, by which other tasks know it
             case.patient = stem_of(first) if stems[stem_of(first)] == 1 else case.id
+    return folders
 
 
 def _pair(cases: list[Case], masks: list[Case]) -> list[Case]:
@@ -177,26 +165,7 @@ def _give(case: Case, masks: list[Case]) -> None:
 def _pairing_name(key: str) -> str:
     key = key.lower()
     stem = stem_of(key)
-    if {"imagestr", "imagests"} & set(_folders(key)):  # nnU-Net numbers each channel's file
+    if {"imagestr", "imagests"} & set(folders_of(key)):  # nnU-Net numbers each channel's file
         stem = stem.removesuffix("_0000")
     stem = IMAGE_STEM.sub("", MASK_STEM.sub("", stem))
-    return "/".join(filter(None, [*_place_of(key), stem]))
-
-
-def _place_of(key: str) -> list[str]:
-    """Its folders, less those that only tell images from masks: test_images becomes test."""
-    places = []
-    for folder in _folders(key):
-        if not (role := _role_of(folder.lower())):
-            places.append(folder)
-        elif role[1] in PARTS:
-            places.append(role[1])
-    return places
-
-
-def _folders(key: str) -> list[str]:
-    return key.split("/")[:-1]
-
-
-def _role_of(folder: str) -> re.Match[str] | None:
-    return MASK_FOLDER.fullmatch(folder) or IMAGE_FOLDER.fullmatch(folder)
+    return "/".join(filter(None, [*telling_folders(key), stem]))

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import combinations, groupby
 
 from hilum.datasets.manifest import Case, Fold
 from hilum.errors import RefusalError, some
 from hilum.spec.data import MOST_FOLDS, Split
 
 Rule = Callable[[Case], bool]
+Parts = dict[str, list[Case]]
 Lack = Callable[[list[Case]], str | None]
 
 
@@ -26,22 +27,63 @@ def lack_of_classes(classes: Sequence[str]) -> Lack:
 
 def make_folds(cases: Sequence[Case], spec: Split, lack: Lack) -> list[Fold]:
     """`lack` names what a set of cases is useless without, if it does not have it."""
-    spec = _with_the_layouts_parts(spec, cases)
     _refuse_unknown_names(cases, spec)
-    subsets = sorted({case.subset for case in cases if case.subset is not None})
-    folds = []
-    for name, is_test in _test_rules(spec, subsets).items():
+    first, *later = ([*own] for _, own in groupby(cases, lambda case: case.source))
+    folds = _deal(first, spec)
+    for own in later:
+        _add_source(folds, own, spec)
+    for name, parts in folds.items():
+        _refuse_unsound(name, parts, lack)
+    return [
+        Fold(name=name, **{part: [case.id for case in parts[part]] for part in parts})
+        for name, parts in folds.items()
+    ]
+
+
+def chosen_folds(folds: list[Fold], spec: Split) -> list[Fold]:
+    if spec.only_folds and len(folds) == 1:
+        raise RefusalError("split.onlyFolds is set, but there is one test set. Set split.folds.")
+    if max(spec.only_folds, default=0) >= len(folds):
+        raise RefusalError(
+            f"split.onlyFolds names {max(spec.only_folds)}. The folds are 0 to {len(folds) - 1}."
+        )
+    return [folds[number] for number in sorted(set(spec.only_folds))] or folds
+
+
+def _deal(cases: Sequence[Case], spec: Split) -> dict[str, Parts]:
+    """The folds of one source, by name."""
+    spec = _with_the_layouts_parts(spec, cases)
+    folds = {}
+    for name, is_test in _test_rules(spec, _subsets_of(cases)).items():
         test = [case for case in cases if is_test(case)]
         others = [case for case in cases if not is_test(case)]
         validates = _validation_rule(spec, others, test)
-        parts = {
+        folds[name] = {
             "training": [case for case in others if not validates(case)],
             "validation": [case for case in others if validates(case)],
             "test": test,
         }
-        _refuse_unsound(name, parts, lack)
-        folds.append(Fold(name=name, **{part: [c.id for c in parts[part]] for part in parts}))
     return folds
+
+
+def _add_source(folds: dict[str, Parts], cases: Sequence[Case], spec: Split) -> None:
+    """It is dealt into the folds that there are, and a patient who has a place keeps it."""
+    if len(folds) > 1:
+        spec = spec.model_copy(update={"folds": len(folds)})
+        has_use_for_subsets = len(_subsets_of(cases)) >= len(folds)
+    else:
+        has_use_for_subsets = bool(spec.test_subsets or spec.validation_subsets)
+    if not has_use_for_subsets:
+        cases = [case.model_copy(update={"subset": None}) for case in cases]
+    for name, own in _deal(cases, spec).items():
+        places = {case.patient: part for part, held in folds[name].items() for case in held}
+        for part, dealt in own.items():
+            for case in dealt:
+                folds[name][places.get(case.patient, part)].append(case)
+
+
+def _subsets_of(cases: Sequence[Case]) -> list[int]:
+    return sorted({case.subset for case in cases if case.subset is not None})
 
 
 def _with_the_layouts_parts(spec: Split, cases: Sequence[Case]) -> Split:
@@ -113,7 +155,7 @@ def _test_rules(spec: Split, subsets: list[int]) -> dict[str, Rule]:
 def _validation_rule(spec: Split, others: list[Case], test: list[Case]) -> Rule:
     if spec.names_validation:
         return lambda case: _is_named_validation(case, spec)
-    subsets = sorted({case.subset for case in others if case.subset is not None})
+    subsets = _subsets_of(others)
     if len(subsets) < 2:
         return lambda case: _draw(spec, "validation", case) < spec.validation_share
     # The subsets before the test set, going round, so that each fold validates on another.
@@ -145,7 +187,7 @@ def _refuse_unknown_names(cases: Sequence[Case], spec: Split) -> None:
             raise RefusalError(f"split names {case.title} for both test and validation. Pick one.")
 
 
-def _refuse_unsound(fold: str, parts: dict[str, list[Case]], lack: Lack) -> None:
+def _refuse_unsound(fold: str, parts: Parts, lack: Lack) -> None:
     for part, cases in parts.items():
         if lacking := lack(cases):
             raise RefusalError(

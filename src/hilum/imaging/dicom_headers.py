@@ -29,7 +29,8 @@ class Header(BaseModel):
 
     role: Literal["slice", "other", "damaged"]
     series: str = ""
-    patient: str = ""
+    study: str = ""
+    patient: str = ""  # empty if PatientID is blank, as anonymised exports often leave it
     kind: str = ""  # of a file whose role is "other"
     private_words: list[str] = []
 
@@ -47,9 +48,10 @@ def read_header(name: str, first_bytes: bytes) -> Header | None:
         if kind := _kind_if_no_slice(tags):
             return Header(role="other", kind=kind, private_words=words)
         series = str(tags.SeriesInstanceUID)
-        patient = str(tags.get("PatientID") or "").strip() or tags.get("StudyInstanceUID") or series
+        study = str(tags.get("StudyInstanceUID") or series)
+        patient = str(tags.get("PatientID") or "").strip()
         role: Literal["slice", "damaged"] = "slice" if series else "damaged"
-        return Header(role=role, series=series, patient=str(patient), private_words=words)
+        return Header(role=role, series=series, study=study, patient=patient, private_words=words)
     except Exception:  # pydicom meets damaged bytes with errors of many kinds
         return Header(role="damaged")
 

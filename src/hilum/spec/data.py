@@ -1,15 +1,17 @@
 """Where the scans are, and how patients are split."""
 
+from collections.abc import Callable
 from typing import Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from hilum.spec.base import Block
+from hilum.spec.base import Block, Name
 
 MOST_FOLDS = 100
+MOST_FURTHER_SOURCES = 32
 
 
-class Data(Block):
+class Source(Block):
     source: str = Field(min_length=1)
     """A folder or `s3://bucket/prefix` that holds the scans and their tables."""
     annotations: str | None = None
@@ -24,10 +26,39 @@ class Data(Block):
     """Confirms that no two images are of one patient, where the layout does not name patients."""
     subsets: list[NonNegativeInt] = []
     """Use only these `subsetN` folders, as when a part of LUNA16 is downloaded. Empty uses all."""
+
+    @property
+    def is_first(self) -> bool:
+        return not isinstance(self, FurtherSource)
+
+
+class FurtherSource(Source):
+    name: Name
+    """What messages call it. It also goes before each of its scan ids that is already taken."""
+
+
+class Data(Source):
+    more_sources: list[FurtherSource] = Field(default=[], max_length=MOST_FURTHER_SOURCES)
+    """Sources that join `source`, each with its own tables. Add new ones at the end."""
     allow_refused: bool = False
     """Go on without refused scans. Those among the test scans count as scans with no marks."""
     caveat: str | None = Field(default=None, max_length=500)
     """A sentence shown beside every score from this data, such as that it is synthetic."""
+
+    @property
+    def source_uris(self) -> list[str]:
+        return [self.source, *(further.source for further in self.more_sources)]
+
+    def located(self, locate: Callable[[str], str]) -> Self:
+        """With `locate` applied to the URI of every source."""
+        more = [one.model_copy(update={"source": locate(one.source)}) for one in self.more_sources]
+        return self.model_copy(update={"source": locate(self.source), "more_sources": more})
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len({further.name for further in self.more_sources}) < len(self.more_sources):
+            raise ValueError("give each of moreSources a name of its own")
+        return self
 
 
 class Split(Block):
@@ -35,6 +66,8 @@ class Split(Block):
 
     folds: int | None = Field(default=None, ge=2, le=MOST_FOLDS)
     """Cross-validate over this many folds, dealing out whole subsets if there are any."""
+    only_folds: list[NonNegativeInt] = Field(default=[], max_length=MOST_FOLDS)
+    """Run only these folds, counted from 0, and mark the score as partial. Empty runs all."""
     test_subsets: list[NonNegativeInt] = []
     """Hold out these subsets as the one test set."""
     test_patients: list[str] = []
@@ -54,6 +87,8 @@ class Split(Block):
     def _folds_or_named_sets(self) -> Self:
         if self.folds and (self.names_test or self.names_validation):
             raise ValueError("set either folds, or named test and validation sets, not both")
+        if self.only_folds and (self.names_test or self.names_validation):
+            raise ValueError("onlyFolds needs folds, and named test or validation sets make none")
         return self
 
     @property

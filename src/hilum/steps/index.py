@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter, ValidationError
 
 from hilum.datasets.discovery import FileFacts
+from hilum.datasets.joining import join
 from hilum.datasets.manifest import Case, Manifest
-from hilum.datasets.splits import Lack, make_folds
+from hilum.datasets.splits import Lack, chosen_folds, make_folds
 from hilum.errors import RefusalError
 from hilum.models.bundle import Bundle, Card
 from hilum.pipeline.shared import FoldOutline
 from hilum.pipeline.step import VERSIONS, digest
 from hilum.pipeline.summaries import IndexSummary
-from hilum.spec.data import Data
+from hilum.spec.data import Source
 from hilum.spec.run import RunSpec
 from hilum.steps.context import Context
 from hilum.store import Store, open_store
@@ -23,7 +24,7 @@ FACTS = TypeAdapter(dict[str, FileFacts])
 REFUSALS_IN_A_MESSAGE = 3
 
 Facts = dict[str, FileFacts]
-Lister = Callable[[Store, Data, Facts], tuple[Manifest, Facts]]
+Lister = Callable[[Store, Source, Facts], tuple[Manifest, Facts]]
 
 
 @dataclass
@@ -31,16 +32,28 @@ class Index:
     """Making one writes nothing, so that `hilum plan` can do it too."""
 
     manifest: Manifest
-    facts: Facts
+    facts: dict[str, Facts]  # of each source, by their key in the store
     summary: IndexSummary
     models: dict[str, Bundle[Card]] = field(default_factory=dict)  # to keep, by file name
 
     @classmethod
     def of_source(cls, spec: RunSpec, store: Store, lister: Lister) -> "Index":
-        known = {}
-        with suppress(FileNotFoundError, ValidationError):  # it only saves time
-            known = FACTS.validate_json(store.read(_facts_key(spec)))
-        manifest, facts = lister(open_store(spec.data.source), spec.data, known)
+        """Of all the run's sources. `lister` is given each in turn."""
+        facts: dict[str, Facts] = {}
+
+        def listed(source: Source) -> Manifest:
+            key, known = f"sources/{digest(VERSIONS['index'], spec.task, source.source)}.json", {}
+            with suppress(FileNotFoundError, ValidationError):  # it only saves time
+                known = FACTS.validate_json(store.read(key))
+            manifest, facts[key] = lister(open_store(source.source), source, known)
+            return manifest
+
+        manifest = listed(spec.data)
+        for further in spec.data.more_sources:
+            try:
+                join(manifest, further.name, listed(further))
+            except RefusalError as refusal:
+                raise RefusalError(f"{further.name} in data.moreSources: {refusal}") from None
         return cls(manifest, facts, IndexSummary(scans=len(manifest.cases)))
 
     @contextmanager
@@ -55,13 +68,17 @@ class Index:
         cases = list(self.manifest.cases.values())
         if not spec.data.allow_refused and (refusals := describe_refusals(cases)):
             raise RefusalError(refusals)
-        if spec.split.folds and any(case.part for case in cases):
-            self.manifest.notes.append("split.folds replaces the source's own split.")
-        self.manifest.folds = make_folds(cases, spec.split, lack)
+        folds = make_folds(cases, spec.split, lack)
+        if len(folds) > 1 and any(case.part for case in cases):
+            self.manifest.notes.append("The folds replace the source's own split.")
+        self.manifest.folds = chosen_folds(folds, spec.split)
+        self.manifest.folds_left_out = len(folds) - len(self.manifest.folds)
+        if self.manifest.partial:
+            self.manifest.notes.append(f"This run is partial: {self.manifest.partial}.")
 
     def outline(self, starts: Mapping[tuple[str, str], str]) -> tuple[str, list[FoldOutline]]:
         """Digests of all data and of each fold. `starts`: of first weights, by model and fold."""
-        places = {"files", "stamps", "subset", "part", "private_words"}
+        places = {"source", "study", "files", "stamps", "subset", "part", "private_words"}
         digests = {
             scan: digest(case.model_dump(exclude=places))
             for scan, case in self.manifest.cases.items()
@@ -81,8 +98,8 @@ class Index:
         ]
 
     def publish(self, context: Context) -> None:
-        facts = FACTS.dump_json(self.facts, exclude_none=True)
-        context.store.write(_facts_key(context.spec), facts)
+        for key, facts in self.facts.items():
+            context.store.write(key, FACTS.dump_json(facts, exclude_none=True))
         manifest = self.manifest.model_dump_json()
         (context.output / "manifest.json").write_text(manifest, encoding="utf-8")
         for file, bundle in self.models.items():
@@ -101,7 +118,3 @@ def describe_refusals(cases: list[Case]) -> str | None:
         "`hilum status RUN --scans` lists them all. Mend them, or set data.allowRefused to go on "
         "without them." + " For a part of LUNA16, set data.subsets." * in_subsets
     )
-
-
-def _facts_key(spec: RunSpec) -> str:
-    return f"sources/{digest(VERSIONS['index'], spec.task, spec.data.source)}.json"

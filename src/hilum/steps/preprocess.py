@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,7 +25,7 @@ def prepare_share(
     context: Context, inputs_of: Callable[[Case], object], prepare: Preparer
 ) -> dict[str, ScanRecord] | None:
     """Every case's record, once all shards are done. `inputs_of` gives all that `prepare` reads."""
-    source, cases = open_store(context.manifest.source), context.manifest.cases
+    cases, opened = context.manifest.cases, cache(open_store)
     keys = {
         scan: step_key("prepare", context.spec.task, inputs_of(case))
         for scan, case in cases.items()
@@ -33,6 +34,7 @@ def prepare_share(
     mine = list(keys)[context.shard :: context.step.shards]
     for done, scan in enumerate(mine, 1):
         if not context.results.find(keys[scan]):
+            source = opened(context.manifest.source_of(cases[scan]))
             _prepare(context, source, cases[scan], keys[scan], prepare)
         progress(f"shard {context.shard + 1} of {context.step.shards}", done, len(mine))
 

@@ -12,6 +12,11 @@ class Entry(NamedTuple):
     key: str
     stamp: str  # changes whenever the content does, and sometimes when it does not
 
+    @property
+    def size_bytes(self) -> int:
+        """Every store begins a stamp with it."""
+        return int(self.stamp.partition(":")[0])
+
 
 class Store(ABC):
     """A missing key raises FileNotFoundError. A reader never sees half of a write."""

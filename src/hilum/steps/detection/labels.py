@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,13 +18,14 @@ MOST_SCANS_LOOKED_AT = 30
 
 def check_against_labels(context: Context, records: dict[str, ScanRecord]) -> None:
     """The voxels are cached whatever the labels, so this is done anew for each set of them."""
-    annotated = [
-        (case, records[scan])
-        for scan, case in context.manifest.cases.items()
-        if case.nodules and not records[scan].refusal
-    ]
-    if not annotated:
-        return
+    cases = context.manifest.cases.values()
+    annotated = [(c, records[c.id]) for c in cases if c.nodules and not records[c.id].refusal]
+    # Each source has a table of its own, and a large right one must not hide a small wrong one.
+    for _, own in groupby(annotated, lambda pair: pair[0].source):
+        _check_table(context, list(own))
+
+
+def _check_table(context: Context, annotated: list[tuple[Case, ScanRecord]]) -> None:
     sample = annotated[:: math.ceil(len(annotated) / MOST_SCANS_LOOKED_AT)]
     table_refusal = misread(_with_voxels(context, sample))
     for case, record in annotated:

@@ -1,0 +1,75 @@
+"""Joining the manifests of several sources. What earlier sources hold never changes."""
+
+import re
+from collections.abc import Collection
+
+from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.patients import plain, refuse_alike
+from hilum.errors import RefusalError, some
+
+UID = re.compile(r"\d+(\.\d+){4,}")  # names one series everywhere, even as a file's name
+
+
+def join(manifest: Manifest, name: str, further: Manifest) -> None:
+    """Adds the cases of the source called `name` after those that `manifest` has."""
+    cases = list(further.cases.values())
+    for case in cases:
+        case.source = name
+    originals = _originals(manifest.cases, cases)
+    shared = _share_patients(manifest.cases, cases, originals)
+    relabelled = [c.id for c in cases if c.id in originals and _differ(c, originals[c.id])]
+    added = [case for case in cases if case.id not in originals]
+    clashing = [case for case in added if case.id in manifest.cases]
+    for case in clashing:
+        while case.id in manifest.cases or case.id in further.cases:
+            case.id = f"{name}/{case.id}"
+
+    findings = {
+        "scans are left out, as an earlier source has them": list(originals),
+        "of those have other labels here, which are not used": relabelled,
+        "patients are in an earlier source too, and keep their place in the split": shared,
+        "scans have ids that were taken, and are renamed": [case.id for case in clashing],
+    }
+    notes = [f"{len(ids)} {finding}: {some(ids)}." for finding, ids in findings.items() if ids]
+    manifest.notes += [f"{name}: {note}" for note in (*further.notes, *notes)]
+    manifest.more_sources[name] = further.source
+    manifest.cases |= {case.id: case for case in added}
+    refuse_alike("classes", manifest.classes)
+
+
+def _originals(earlier: dict[str, Case], cases: Collection[Case]) -> dict[str, Case]:
+    """For the id of each copy, the earlier scan that is the same series or has the same bytes."""
+    by_content = {case.image_fingerprint: case for case in earlier.values() if case.files}
+    by_uid = {scan: case for scan, case in earlier.items() if case.files and UID.fullmatch(scan)}
+    found = {c.id: by_uid.get(c.id) or by_content.get(c.image_fingerprint) for c in cases}
+    return {scan: original for scan, original in found.items() if original}
+
+
+def _share_patients(
+    earlier: dict[str, Case], cases: Collection[Case], originals: dict[str, Case]
+) -> list[str]:
+    """Gives those who may be in an earlier source their id there. A wrong match leaks nothing."""
+    known = {case.patient for case in earlier.values()}
+    by_spelling = {plain(patient): patient for patient in sorted(known)}
+    aliases: dict[str, str] = {}
+    for case in (case for case in cases if case.id in originals):
+        patient = originals[case.id].patient
+        is_known = case.patient in known and case.patient != case.id
+        other = aliases.setdefault(case.patient, case.patient if is_known else patient)
+        if other != patient:
+            raise RefusalError(
+                f"{case.title} shows that the patients {other} and {patient} of an earlier source "
+                "are one person. Give them one patient id there, or list this source first."
+            )
+    for case in cases:
+        if case.patient in aliases:
+            case.patient = aliases[case.patient]
+        elif case.patient == case.id and case.id in earlier:  # perhaps a copy in another format
+            case.patient = earlier[case.id].patient
+        elif case.patient not in known:
+            case.patient = by_spelling.get(plain(case.patient), case.patient)
+    return sorted(known & {case.patient for case in cases})
+
+
+def _differ(copy: Case, original: Case) -> bool:
+    return (copy.nodules, copy.label) != (original.nodules, original.label)
