@@ -85,6 +85,46 @@ spec:
                     items:
                       minimum: 0
                       type: integer
+                  moreSources:
+                    maxItems: 32
+                    type: array
+                    description: Sources that join `source`, each with its own tables. Add new ones at the end.
+                    items:
+                      required:
+                      - source
+                      - name
+                      type: object
+                      properties:
+                        source:
+                          minLength: 1
+                          type: string
+                          description: A folder or `s3://bucket/prefix` that holds the scans and their tables.
+                        annotations:
+                          type: string
+                          description: Path of the nodule table within the source. Unset finds `annotations.csv`, `.tsv` or `.xlsx`.
+                        excluded:
+                          type: string
+                          description: Path of the table of excluded findings. Unset finds `annotations_excluded.csv`, if any.
+                        scanList:
+                          type: string
+                          description: Path of the list of scans. Unset finds `seriesuids.csv` or `scans.csv`, if any.
+                        table:
+                          type: string
+                          description: Path of the table of images, for tasks other than detection. Unset finds it, if any.
+                        eachImageIsAPatient:
+                          type: boolean
+                          description: 'Confirms that no two images are of one patient, where the layout does not name patients. Default: false.'
+                        subsets:
+                          type: array
+                          description: Use only these `subsetN` folders, as when a part of LUNA16 is downloaded. Empty uses all.
+                          items:
+                            minimum: 0
+                            type: integer
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: What messages call it. It also goes before each of its scan ids that is already taken.
                   allowRefused:
                     type: boolean
                     description: 'Go on without refused scans. Those among the test scans count as scans with no marks. Default: false.'
@@ -101,6 +141,13 @@ spec:
                     minimum: 2
                     type: integer
                     description: Cross-validate over this many folds, dealing out whole subsets if there are any.
+                  onlyFolds:
+                    maxItems: 100
+                    type: array
+                    description: Run only these folds, counted from 0, and mark the score as partial. Empty runs all.
+                    items:
+                      minimum: 0
+                      type: integer
                   testSubsets:
                     type: array
                     description: Hold out these subsets as the one test set.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,15 @@ class Entry(NamedTuple):
     def size_bytes(self) -> int:
         """Every store begins a stamp with it."""
         return int(self.stamp.partition(":")[0])
+
+
+class Held(NamedTuple):
+    """Something that takes space: an object, or what a write that never ended has left."""
+
+    key: str
+    size: int
+    written: datetime
+    upload: str | None = None  # the id of a bucket's unfinished multipart upload
 
 
 class Store(ABC):
@@ -57,6 +67,21 @@ class Store(ABC):
     @abstractmethod
     def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
         """A local folder that has each key below it. `scratch` takes any copies, once."""
+
+    @abstractmethod
+    def inventory(self, folder: str) -> Iterator[Held]:
+        """As `entries`, with sizes and ages."""
+
+    @abstractmethod
+    def unfinished(self, folder: str, likely_keys: Sequence[str] = ()) -> Iterator[Held]:
+        """Writes below `folder` that have not ended. MinIO shows only those to `likely_keys`."""
+
+    @abstractmethod
+    def discard(self, held: Held) -> None: ...
+
+    @abstractmethod
+    def prune(self, folder: str) -> None:
+        """Remove the empty folders at and below `folder`, in which nobody may be writing."""
 
     def read_if_present(self, key: str) -> bytes | None:
         try:

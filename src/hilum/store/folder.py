@@ -1,5 +1,6 @@
 """A store in a local or mounted folder."""
 
+import fnmatch
 import hashlib
 import io
 import os
@@ -7,11 +8,14 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
 from hilum.errors import NO_SPACE, DiskFullError
-from hilum.store.base import MAKE_ROOM, Entry, Store
+from hilum.store.base import MAKE_ROOM, Entry, Held, Store
+
+DRAFTS = f".{'[0-9a-f]' * 32}.draft"
 
 
 class FolderStore(Store):
@@ -27,7 +31,11 @@ class FolderStore(Store):
         """Links are followed, as data sets are often put together from them, but not in circles."""
         if (real := folder.resolve()) in ancestors:
             return
-        for path in sorted(folder.iterdir()):
+        try:
+            paths = sorted(folder.iterdir())
+        except FileNotFoundError:  # pruned this moment
+            return
+        for path in paths:
             if path.name.startswith(".") or path.name == "lost+found":
                 continue
             if path.is_dir():
@@ -68,6 +76,29 @@ class FolderStore(Store):
 
     def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
         return self.root
+
+    def inventory(self, folder: str) -> Iterator[Held]:
+        return self._held(self.root / entry.key for entry in self.entries(folder))
+
+    def unfinished(self, folder: str, likely_keys: Sequence[str] = ()) -> Iterator[Held]:
+        walk = os.walk(self.root / folder)
+        return self._held(
+            Path(at, name) for at, _, names in walk for name in fnmatch.filter(names, DRAFTS)
+        )
+
+    def discard(self, held: Held) -> None:
+        self.delete(held.key)
+
+    def prune(self, folder: str) -> None:
+        for below, _, _ in os.walk(self.root / folder, topdown=False):
+            with suppress(OSError):  # it is not empty
+                Path(below).rmdir()
+
+    def _held(self, paths: Iterator[Path]) -> Iterator[Held]:
+        for path in paths:
+            with suppress(FileNotFoundError):  # deleted this moment
+                stat, key = path.stat(), path.relative_to(self.root).as_posix()
+                yield Held(key, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC))
 
     @contextmanager
     def _draft(self, key: str, content: BinaryIO) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ import boto3
 from botocore.config import Config
 
 from hilum.settings import Settings
-from hilum.store.base import Entry, Store
+from hilum.store.base import Entry, Held, Store
 from hilum.store.outages import patiently
 from hilum.store.s3_errors import ConflictError, explained
 
@@ -41,6 +42,40 @@ class S3Store(Store):
             )
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
+        return (Entry(key, f"{item['Size']}:{item['ETag']}") for key, item in self._list(folder))
+
+    def inventory(self, folder: str) -> Iterator[Held]:
+        return (Held(key, item["Size"], item["LastModified"]) for key, item in self._list(folder))
+
+    def unfinished(self, folder: str, likely_keys: Sequence[str] = ()) -> Iterator[Held]:
+        uploads = {
+            (upload["Key"].removeprefix(self._prefix), upload["UploadId"]): upload["Initiated"]
+            for key in (f"{folder}/", *likely_keys)
+            for page in self._pages(key, "list_multipart_uploads", Prefix=self._prefix + key)
+            for upload in page.get("Uploads", [])
+        }
+        for (key, upload), begun in uploads.items():
+            with suppress(FileNotFoundError):  # ended this moment
+                pages = self._pages(key, "list_parts", Key=self._prefix + key, UploadId=upload)
+                parts = [part for page in pages for part in page.get("Parts", [])]
+                written = max([begun, *(part["LastModified"] for part in parts)])
+                yield Held(key, sum(part["Size"] for part in parts), written, upload)
+
+    def discard(self, held: Held) -> None:
+        if held.upload is None:
+            return self.delete(held.key)
+        abort = partial(self._client.abort_multipart_upload, UploadId=held.upload)
+        with suppress(FileNotFoundError):
+            self._ask(held.key, lambda: abort(**self._place(held.key)))
+
+    def prune(self, folder: str) -> None:
+        """A bucket has no folders."""
+
+    def _pages(self, key: str, request: Any, **query: str) -> list[Any]:
+        pages = self._client.get_paginator(request)
+        return self._ask(key, lambda: list(pages.paginate(Bucket=self._bucket, **query)))
+
+    def _list(self, folder: str) -> Iterator[tuple[str, Any]]:
         prefix = self._prefix + (f"{folder}/" if folder else "")
         query: dict[str, Any] = {"Bucket": self._bucket, "Prefix": prefix}
         while True:
@@ -49,7 +84,7 @@ class S3Store(Store):
                 key = item["Key"].removeprefix(self._prefix)
                 # As in a folder, hidden names are left out. So are folder markers and "..".
                 if all(part and not part.startswith(".") for part in key.split("/")):
-                    yield Entry(key, f"{item['Size']}:{item['ETag']}")
+                    yield key, item
             if not page["IsTruncated"]:
                 return
             query["ContinuationToken"] = page["NextContinuationToken"]

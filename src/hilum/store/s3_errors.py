@@ -72,7 +72,7 @@ def _meaning(uri: str, error: BaseException) -> Exception:
 def _meaning_of_answer(uri: str, error: exceptions.ClientError) -> Exception:
     code = error.response["Error"].get("Code", "")
     status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-    if code in ("NoSuchKey", "404"):
+    if code in ("NoSuchKey", "NoSuchUpload", "404"):
         return FileNotFoundError(f"{uri} does not exist")
     if code == "PreconditionFailed":
         return FileExistsError(uri)
