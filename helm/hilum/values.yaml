@@ -39,7 +39,7 @@ controller:
 jobs:
   # What each kind of step asks for, unless the run's resources.steps says otherwise.
   steps:
-    index: {cpus: 1, memoryGib: 2, scratchGib: 1}
+    index: {cpus: 1, memoryGib: 4, scratchGib: 4}
     preprocess: {cpus: 1, memoryGib: 6, scratchGib: 4}
     mask: {cpus: 2, memoryGib: 8, scratchGib: 2}
     train: {cpus: 8, reservedCpus: 4, memoryGib: 16, scratchGib: 20}
@@ -49,7 +49,10 @@ jobs:
     review: {cpus: 1, memoryGib: 2, scratchGib: 2}
     fuse: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
     ensemble: {cpus: 1, memoryGib: 4, scratchGib: 4}
-    evaluate: {cpus: 1, memoryGib: 2, scratchGib: 2}
+    predict: {cpus: 2, memoryGib: 12, scratchGib: 4}
+    collect: {cpus: 1, memoryGib: 4, scratchGib: 4}
+    evaluate: {cpus: 1, memoryGib: 2, scratchGib: 4}
+    promote: {cpus: 1, memoryGib: 4, scratchGib: 4}
   # As a run's spec.placement and spec.gpuPlacement, which add selectors and tolerations to
   # these, and may name another class or queue.
   placement: {}
@@ -74,7 +77,10 @@ user:
 #
 #   lungs:
 #     schedule: "0 2 * * 6"  # leave it out to start runs only with `kubectl create job --from`
-#     spec: {data: {source: s3://datasets/lungs}, detection: {}}
+#     spec:
+#       data: {source: s3://datasets/lungs}
+#       detection: {models: [{startFrom: lungs}]}  # the first run starts from nothing
+#       promotion: {name: lungs}
 retraining: {}
 
 monitoring:

@@ -34,6 +34,9 @@ spec:
     - name: Score
       type: string
       jsonPath: .status.score
+    - name: Promotion
+      type: string
+      jsonPath: .status.promotion.outcome
     - name: Reason
       type: string
       jsonPath: .status.reason
@@ -43,7 +46,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Trains and evaluates models, as a plan of cached steps.
+        description: Trains, applies and evaluates models, as a plan of cached steps.
         required:
         - spec
         properties:
@@ -669,6 +672,20 @@ spec:
                   message: 'ensemble cannot change. Create another run: finished steps are cached.'
                 - rule: has(self.review) == has(oldSelf.review) && (!has(self.review) || self.review == oldSelf.review)
                   message: 'review cannot change. Create another run: finished steps are cached.'
+              prediction:
+                required:
+                - model
+                type: object
+                description: Applies an existing model of any task, and trains nothing. It takes the place of a task.
+                properties:
+                  model:
+                    maxLength: 1000
+                    minLength: 1
+                    type: string
+                    description: A stable name, a complete run's name, or a model's URI. The model brings its task and its preprocessing.
+                  evaluate:
+                    type: boolean
+                    description: Unset scores the model if the source has labels for patients that it has not seen. `true` refuses a source that has none, and `false` ignores all labels.
               training:
                 type: object
                 description: How each network is trained.
@@ -737,6 +754,37 @@ spec:
                     description: 'Seeds the first weights and the samples. Default: 0.'
                     maximum: 2147483648
                     exclusiveMaximum: true
+              promotion:
+                required:
+                - name
+                type: object
+                description: Compares the run's model with that of a stable name, and moves the name if it passes.
+                properties:
+                  name:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: The stable name to move. If it has no model yet, only `minScore` applies, and a `startFrom` of this name is passed over.
+                  minGain:
+                    maximum: 1
+                    minimum: -1
+                    type: number
+                    description: 'The gain in CPM, accuracy or Dice must be above this. `-0.02` asks for a model that is no worse by 0.02. Default: 0.'
+                  judgeBy:
+                    enum:
+                    - interval
+                    - difference
+                    type: string
+                    description: "What must be above `minGain`: the whole of the gain's paired 95% interval, or only the measured gain, which noise may pass. Default: \"interval\"."
+                  minPatients:
+                    minimum: 1
+                    type: integer
+                    description: 'Test patients that neither model has seen; for detection, those with nodules. An interval needs 10 in any case. Default: 10.'
+                  minScore:
+                    maximum: 1
+                    minimum: 0
+                    type: number
+                    description: "The least that the run's own score may be. Default: 0."
               resources:
                 type: object
                 description: Changing these repeats no finished work.
@@ -770,6 +818,11 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'Parts that preprocessing is split into. `hilum run` works on one part per core. Default: 8.'
+                  predictShards:
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                    description: 'Parts that applying an existing model is split into, each with a GPU if `device` is `gpu`. `hilum run` then works on one at a time. Default: 2.'
                   checkpointIntervalS:
                     type: number
                     description: 'Time between checkpoints. One is also written on SIGTERM and after each epoch. Default: 300.'
@@ -817,7 +870,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       preprocess:
                         type: object
                         properties:
@@ -836,7 +889,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       mask:
                         type: object
                         properties:
@@ -855,7 +908,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       train:
                         type: object
                         properties:
@@ -874,7 +927,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       detect:
                         type: object
                         properties:
@@ -893,7 +946,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       segment:
                         type: object
                         properties:
@@ -912,7 +965,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       explain:
                         type: object
                         properties:
@@ -931,7 +984,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       review:
                         type: object
                         properties:
@@ -950,7 +1003,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       fuse:
                         type: object
                         properties:
@@ -969,7 +1022,7 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       ensemble:
                         type: object
                         properties:
@@ -988,7 +1041,45 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
+                      predict:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
+                      collect:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
                       evaluate:
                         type: object
                         properties:
@@ -1007,7 +1098,26 @@ spec:
                           scratchGib:
                             minimum: 0.001
                             type: number
-                            description: Local disk, requested and limited. A training keeps its fold's prepared scans there.
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
+                      promote:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: Limit on cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: Cores that the scheduler sets aside, if fewer than `cpus`.
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory, requested and limited.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold.
               placement:
                 type: object
                 description: Where all pods go, on top of the chart's own placement. `hilum run` ignores it.
@@ -1118,13 +1228,23 @@ spec:
               message: 'detection cannot change. Create another run: finished steps are cached.'
             - rule: has(self.segmentation) == has(oldSelf.segmentation) && (!has(self.segmentation) || self.segmentation == oldSelf.segmentation)
               message: 'segmentation cannot change. Create another run: finished steps are cached.'
+            - rule: has(self.prediction) == has(oldSelf.prediction) && (!has(self.prediction) || self.prediction == oldSelf.prediction)
+              message: 'prediction cannot change. Create another run: finished steps are cached.'
             - rule: has(self.training) == has(oldSelf.training) && (!has(self.training) || self.training == oldSelf.training)
               message: 'training cannot change. Create another run: finished steps are cached.'
-            - rule: '[has(self.detection), has(self.segmentation), has(self.classification)].exists_one(is_set, is_set)'
-              message: set exactly one of detection, segmentation, classification
+            - rule: has(self.promotion) == has(oldSelf.promotion) && (!has(self.promotion) || self.promotion == oldSelf.promotion)
+              message: 'promotion cannot change. Create another run: finished steps are cached.'
+            - rule: '[has(self.detection), has(self.segmentation), has(self.classification), has(self.prediction)].exists_one(is_set, is_set)'
+              message: set exactly one of detection, segmentation, classification, prediction
+            - rule: '!has(self.prediction) || !has(self.split)'
+              message: a run with prediction trains nothing; remove split
+            - rule: '!has(self.prediction) || !has(self.training)'
+              message: a run with prediction trains nothing; remove training
+            - rule: '!has(self.prediction) || !has(self.promotion)'
+              message: a run with prediction trains nothing; remove promotion
             - rule: self.?training.?batchSize.orValue(16) % (self.?resources.?processes.orValue(2) * self.?resources.?nodes.orValue(1) * self.?resources.?gradientAccumulation.orValue(1)) == 0
               message: training.batchSize must be a multiple of nodes × processes × gradientAccumulation
-            description: What to train, and with what.
+            description: What to train or apply, and with what.
           status:
             required:
             - phase
@@ -1198,7 +1318,7 @@ spec:
                 description: Steps that are done, of all steps.
               score:
                 type: string
-                description: The headline score.
+                description: The headline score, or `none` if a run that trains nothing had nothing to score.
               caveat:
                 type: string
                 description: What to keep in mind about the score.
@@ -1211,6 +1331,54 @@ spec:
               review:
                 type: string
                 description: URI of the page of heat maps.
+              predictions:
+                type: string
+                description: URI of the folder that a run that trains nothing wrote.
+              remark:
+                type: string
+                description: How many of its scans have a result, and which are scored.
+              promotion:
+                required:
+                - name
+                - outcome
+                - reason
+                - message
+                type: object
+                description: What became of the stable name.
+                properties:
+                  name:
+                    type: string
+                    description: The stable name.
+                  outcome:
+                    enum:
+                    - Promoted
+                    - Kept
+                    type: string
+                    description: Whether this run moved the name to its model.
+                  reason:
+                    enum:
+                    - FirstModel
+                    - GatePassed
+                    - GateFailed
+                    - LowScore
+                    - TooFewPatients
+                    - PartialRun
+                    - SameModel
+                    - RolledBack
+                    - NameMoved
+                    type: string
+                    description: One word for why.
+                  message:
+                    type: string
+                    description: Why, with the figures.
+                  gain:
+                    type: number
+                    description: The run's model's score less the current one's, on the patients that neither has seen.
+                  interval:
+                    type: array
+                    description: The ends of the gain's paired 95% interval.
+                    items:
+                      type: number
               results:
                 type: array
                 description: Each model's scores on the test patients.

@@ -37,7 +37,9 @@ def submit(
         if status.get("phase") == "Failed":
             kind = RefusalError if status["reason"] == RefusalError.reason else HilumError
             raise kind(f"{name} failed with {status['reason']}: {status['message']}")
-        words = (status.get(key) for key in ("phase", "currentStep", "message", "score", "caveat"))
+        told = ("remark",) if status.get("score") == "none" else ("score", "caveat", "remark")
+        words = [status.get(key) for key in ("phase", "currentStep", "message", *told)]
+        words.append(status.get("promotion", {}).get("message"))
         if (line := " ".join(filter(None, words))) != last_line:
             print(last_line := line, flush=True)
         wait = status.get("phase") not in ("Complete", "AwaitingReview")

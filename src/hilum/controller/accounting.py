@@ -12,7 +12,7 @@ from hilum.pipeline.status import RunStatus
 def keep_accounts(status: RunStatus, plan: Plan, summaries: Summaries, now: datetime) -> None:
     """Changes nothing while the steps' states stay the same, so an idle run causes no writes."""
     usage, steps = status.usage, list(zip(plan.steps, status.steps, strict=True))
-    gpus = sum(planned.gpus * planned.nodes for planned, step in steps if step.state == "Running")
+    gpus = sum(planned.gpus * planned.pods for planned, step in steps if step.state == "Running")
     states: Counter[str] = Counter(step.state for step in status.steps)
     if (gpus, states) != (usage.gpus, usage.steps):
         usage.gpu_seconds, usage.wait_seconds = (
@@ -30,7 +30,7 @@ def keep_accounts(status: RunStatus, plan: Plan, summaries: Summaries, now: date
     for planned, step in (pair for pair in steps if pair[1].state == "Done"):
         seconds[planned.kind] += step.seconds or 0
         summary = summaries(step.key) or {}
-        if planned.kind == "preprocess":
+        if planned.name in ("preprocess", "predict"):
             usage.scans = {outcome: summary[outcome] for outcome in ("accepted", "refused")}
         if planned.kind == "train" and (score := summary.get("validation_score")) is not None:
             best, fold = best_by_fold[planned.arguments["model"]], planned.arguments["fold"]

@@ -12,7 +12,7 @@ from hilum.controller.display import ShownStatus
 from hilum.spec.classification import Classification
 from hilum.spec.detection import Backbone, Detector
 from hilum.spec.resources import Resources
-from hilum.spec.run import PINNED, TASKS, RunSpec
+from hilum.spec.run import ONLY_FOR_TRAINING, PINNED, TASKS, RunSpec
 from hilum.spec.segmentation import Segmenter
 from hilum.spec.training import Training
 
@@ -23,6 +23,7 @@ COLUMNS = {
     "Step": "currentStep",
     "Progress": "progress",
     "Score": "score",
+    "Promotion": "promotion.outcome",
     "Reason": "reason",
 }
 
@@ -56,6 +57,13 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
         "RunSpec": [
             *(_pinned(key) for key in PINNED if key != "classification"),
             (f"[{one_task}].exists_one(is_set, is_set)", f"set exactly one of {', '.join(TASKS)}"),
+            *(
+                (
+                    f"!has(self.prediction) || !has(self.{key})",
+                    f"a run with prediction trains nothing; remove {key}",
+                )
+                for key in ONLY_FOR_TRAINING
+            ),
             (
                 f"{batch} % ({parts}) == 0",
                 "training.batchSize must be a multiple of nodes × processes × gradientAccumulation",
@@ -139,11 +147,11 @@ def _description(node: Object) -> str:
 def definition() -> Object:
     schema = {
         "type": "object",
-        "description": "Trains and evaluates models, as a plan of cached steps.",
+        "description": "Trains, applies and evaluates models, as a plan of cached steps.",
         "required": ["spec"],
         "properties": {
             "metadata": {"type": "object"},
-            "spec": structural(RunSpec) | {"description": "What to train, and with what."},
+            "spec": structural(RunSpec) | {"description": "What to train or apply, and with what."},
             "status": structural(ShownStatus) | {"description": "How far the run has come."},
         },
         "x-kubernetes-validations": [

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from hilum.controller.api import Object
 from hilum.pipeline.status import ACTIVE, Phase, RunStatus, StepState, StepStatus, Usage
-from hilum.pipeline.summaries import headline, headline_key
+from hilum.pipeline.summaries import PromoteSummary, PromotionReason, headline, headline_key
 from hilum.spec.base import Block
 
 MOST_STEPS = 50
@@ -63,6 +63,21 @@ class ShownModel(Block):
     """Sensitivity by false positives per scan."""
 
 
+class ShownPromotion(Block):
+    name: str
+    """The stable name."""
+    outcome: Literal["Promoted", "Kept"]
+    """Whether this run moved the name to its model."""
+    reason: PromotionReason
+    """One word for why."""
+    message: str
+    """Why, with the figures."""
+    gain: float | None = None
+    """The run's model's score less the current one's, on the patients that neither has seen."""
+    interval: list[float] | None = None
+    """The ends of the gain's paired 95% interval."""
+
+
 class ShownStatus(Block):
     phase: Phase
     """Running, Waiting, AwaitingReview, Suspended, Complete or Failed."""
@@ -81,7 +96,7 @@ class ShownStatus(Block):
     progress: str | None = None
     """Steps that are done, of all steps."""
     score: str | None = None
-    """The headline score."""
+    """The headline score, or `none` if a run that trains nothing had nothing to score."""
     caveat: str | None = None
     """What to keep in mind about the score."""
     model: str | None = None
@@ -90,6 +105,12 @@ class ShownStatus(Block):
     """URI of the report."""
     review: str | None = None
     """URI of the page of heat maps."""
+    predictions: str | None = None
+    """URI of the folder that a run that trains nothing wrote."""
+    remark: str | None = None
+    """How many of its scans have a result, and which are scored."""
+    promotion: ShownPromotion | None = None
+    """What became of the stable name."""
     results: list[ShownModel] = []
     """Each model's scores on the test patients."""
     usage: Usage = Usage()
@@ -112,11 +133,14 @@ def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
         id=status.id,
         current_step=active[0].name if active else None,
         progress=f"{done}/{len(status.steps)}" if len(status.steps) > 1 else None,
-        score=headline(status.metrics) if status.metrics else None,
+        score=headline(status.metrics) if status.metrics else status.predictions and "none",
         caveat=status.metrics["caveat"] if status.metrics else None,
         model=status.model,
         report=status.report,
         review=status.review,
+        predictions=status.predictions,
+        remark=status.remark,
+        promotion=_shown_promotion(status.promotion) if status.promotion else None,
         results=list(_results(status.metrics)) if status.metrics else [],
         usage=status.usage,
         steps=[_shown_step(step) for step in status.steps if step.name in chosen],
@@ -135,6 +159,15 @@ def _results(metrics: Object) -> Iterator[ShownModel]:
             interval=model[f"{headline_key(metrics)}_ci"],
             froc=model["sensitivity"] if "cpm" in model else {},
         )
+
+
+def _shown_promotion(decision: PromoteSummary) -> ShownPromotion:
+    figures = decision.comparison or {}
+    return ShownPromotion(
+        **decision.model_dump(exclude={"comparison"}),
+        gain=figures.get("difference"),
+        interval=figures.get("interval"),
+    )
 
 
 def _shown_step(step: StepStatus) -> ShownStep:
@@ -188,6 +221,10 @@ def events_between(before: RunStatus, after: RunStatus) -> Iterator[Event]:
     if before.phase == after.phase:
         return
     if after.phase == "Complete":
+        if after.promotion:
+            yield Event("Normal", after.promotion.outcome, after.promotion.message)
+        if after.predictions:
+            yield Event("Normal", "Predicted", f"{after.remark} See {after.predictions}.")
         yield Event("Normal", "Complete", f"The report is at {after.report}.")
     elif after.phase == "Failed":
         yield Event("Warning", "Failed", f"{after.reason}: {after.message}")

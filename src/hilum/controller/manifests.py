@@ -53,8 +53,7 @@ def job(owner: Object, spec: RunSpec, step: Step, uri: str, image: str, site: Si
         "labels": site.pod_metadata.get("labels", {}) | labels,
         "annotations": site.pod_metadata.get("annotations", {}) | annotations,
     }
-    pods = step.shards * step.nodes
-    indexed = {"completionMode": "Indexed", "completions": pods, "parallelism": pods}
+    indexed = {"completionMode": "Indexed", "completions": step.pods, "parallelism": step.pods}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -69,7 +68,7 @@ def job(owner: Object, spec: RunSpec, step: Step, uri: str, image: str, site: Si
             "backoffLimit": 0,  # the controller decides what is worth another attempt
             "podFailurePolicy": _failure_policy(step),
             "template": {"metadata": pod_metadata, "spec": pod},
-            **(indexed if step.runs_as == "shards" or step.nodes > 1 else {}),
+            **(indexed if step.runs_as.endswith("shards") or step.nodes > 1 else {}),
         },
     }
 
@@ -117,6 +116,8 @@ def _pod(spec: RunSpec, step: Step, name: str, uri: str, image: str, site: Site)
             {"name": "PET_MASTER_ADDR", "value": f"{name}-0.{name}"},
             {"name": "PET_MASTER_PORT", "value": str(RENDEZVOUS_PORT)},
         ]
+    if scratch_gib := _asked(spec, step, site).scratch_gib:  # the disk itself shows no limit
+        env.append({"name": "HILUM_SCRATCH_GIB", "value": str(scratch_gib)})
     if not step.gpus:  # a default NVIDIA runtime would otherwise be free to show every card
         env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
     mounts = [{"name": "scratch", "mountPath": "/tmp"}, {"name": "shm", "mountPath": "/dev/shm"}]
@@ -146,9 +147,13 @@ def _pod(spec: RunSpec, step: Step, name: str, uri: str, image: str, site: Site)
     }
 
 
-def _resources(spec: RunSpec, step: Step, site: Site) -> Object:
+def _asked(spec: RunSpec, step: Step, site: Site) -> Requests:
     own = getattr(spec.resources.steps, step.kind).model_dump(exclude_none=True)
-    asked = Requests.model_validate(getattr(site.steps, step.kind).model_dump() | own)
+    return Requests.model_validate(getattr(site.steps, step.kind).model_dump() | own)
+
+
+def _resources(spec: RunSpec, step: Step, site: Site) -> Object:
+    asked = _asked(spec, step, site)
     limits = {site.gpu_resource: str(step.gpus)} if step.gpus else {}
     for resource, gib in (("memory", asked.memory_gib), ("ephemeral-storage", asked.scratch_gib)):
         if gib:

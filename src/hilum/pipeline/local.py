@@ -68,14 +68,14 @@ class LocalRunner:
         if plan.refusal:
             raise RefusalError(plan.refusal)
         if not plan.remaining:
-            self._check_outputs(plan.steps[-1].key)
+            self._check_outputs(next(step.key for step in plan.steps if step.name == "evaluate"))
         self._status.settle(plan, self._results.summary, self._folder.store.uri)
 
-    def _check_outputs(self, last_key: str) -> None:
+    def _check_outputs(self, key: str) -> None:
         """No step reads them, and they may be from long ago."""
-        outputs = EvaluateSummary.model_validate(self._results.summary(last_key))
+        outputs = EvaluateSummary.model_validate(self._results.summary(key))
         self._results.read(outputs.report)
-        with self._results.listed_by(last_key):
+        with self._results.listed_by(key):
             self._results.read(outputs.model)
 
     def _plan(self) -> Plan:

@@ -62,8 +62,9 @@ def make_plan(run: TrainingRun, run_id: str, summaries: Summaries) -> Plan:
     done = {s.name: found for s in steps if (found := summaries(s.key)) is not None}
     plan = Plan(steps, {step.key for step in steps if step.name in done})
 
-    if "preprocess" in done and not spec.data.allow_refused:
-        plan = replace(plan, refusal=PreprocessSummary.model_validate(done["preprocess"]).refusal)
+    for name in ("preprocess", "predict"):
+        if name in done and not spec.data.allow_refused:
+            plan = replace(plan, refusal=PreprocessSummary.model_validate(done[name]).refusal)
     if "review" in done and spec.classification:
         review = ReviewSummary.model_validate(done["review"])
         plan = replace(plan, review=review, awaited=missing_choice(spec.classification, review))

@@ -26,7 +26,7 @@ class StepProcesses:
         self._lock = threading.Lock()
         self._stopping = False
 
-        at_once = min(step.shards, usable_cores())
+        at_once = 1 if step.gpus else min(step.shards, usable_cores())  # all would take one card
         self._environment = thread_limits(at_once * step.processes) | dict(os.environ)
         self._environment.pop("HILUM_METRICS_PORT", None)  # shards would fight over it
         self._environment["HILUM_SCRATCH"] = scratch

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from hilum.pipeline.planner import Plan, Summaries
-from hilum.pipeline.summaries import EvaluateSummary
+from hilum.pipeline.summaries import EvaluateSummary, PromoteSummary
 from hilum.spec.base import Block
 
 Phase = Literal[
@@ -96,7 +96,10 @@ class RunStatus(BaseModel):
     model: str | None = None
     report: str | None = None
     review: str | None = None  # the page of heat maps
+    predictions: str | None = None  # the folder of a run that trains nothing
+    remark: str | None = None  # on those predictions
     metrics: dict[str, Any] | None = None
+    promotion: PromoteSummary | None = None
     steps: list[StepStatus] = []
     usage: Usage = Field(default_factory=Usage)  # kept by the controller
     images: dict[str, str] = {}  # that a run on a cluster started with
@@ -118,15 +121,19 @@ class RunStatus(BaseModel):
     def settle(self, plan: Plan, summaries: Summaries, store_uri: str) -> bool:
         """Takes up the plan's outputs, and says whether it is complete or waits for a person."""
         self.review = f"{store_uri}/{plan.review.page}" if plan.review else None
-        self.model = self.report = self.metrics = None
+        self.model = self.report = self.metrics = self.promotion = None
         if plan.awaited and not plan.ready:
             self.phase, self.reason = "AwaitingReview", "LayersNeeded"
             self.message = f"{plan.awaited} `hilum review {self.name}` saves the heat maps."
         elif not plan.remaining:
-            summary = EvaluateSummary.model_validate(summaries(plan.steps[-1].key))
-            self.phase, self.metrics = "Complete", summary.metrics
+            ends = {step.name: summaries(step.key) for step in plan.steps}
+            summary = EvaluateSummary.model_validate(ends["evaluate"])
+            self.phase, self.metrics, self.remark = "Complete", summary.metrics, summary.remark
             self.model = f"{store_uri}/{summary.model}"
             self.report = f"{store_uri}/{summary.report}"
+            self.predictions = summary.predictions and f"{store_uri}/{summary.predictions}"
+            if "promote" in ends:
+                self.promotion = PromoteSummary.model_validate(ends["promote"])
         else:
             return False
         return True

@@ -20,7 +20,10 @@ Kind = Literal[
     "review",
     "fuse",
     "ensemble",
+    "predict",
+    "collect",
     "evaluate",
+    "promote",
 ]
 
 # Raise a kind's version when its output changes. Keys include those of their inputs, so
@@ -37,7 +40,10 @@ VERSIONS: dict[Kind, int] = {
     "review": 1,
     "fuse": 1,
     "ensemble": 1,
+    "predict": 1,
+    "collect": 1,
     "evaluate": 1,
+    "promote": 1,
 }
 
 
@@ -59,7 +65,8 @@ class Step(BaseModel):
     needs: dict[str, str] = {}  # the key of each step that this one reads, by that step's name
     arguments: dict[str, Any] = {}
     image: Literal["preprocess", "train", "ensemble", "evaluate"]
-    runs_as: Literal["process", "shards", "inference", "torchrun"] = "process"
+    runs_as: Literal["process", "shards", "inference", "inference-shards", "torchrun"] = "process"
+    package: str | None = None  # of hilum.steps, whose code does it, if not that of the run's task
 
     # The rest may change from one attempt to the next.
     attempt: int = 0
@@ -68,12 +75,20 @@ class Step(BaseModel):
     processes: int = 1  # on each node
     gpus: int = 0  # on each node
 
+    @property
+    def pods(self) -> int:
+        return self.shards * self.nodes
+
     def sized(self, resources: Resources, scans: int) -> Self:
         on_gpu = resources.device == "gpu"
         sizes = {
             "process": {},
             "shards": {"shards": min(resources.preprocess_shards, scans)},
             "inference": {"gpus": int(on_gpu)},
+            "inference-shards": {
+                "shards": min(resources.predict_shards, scans),
+                "gpus": int(on_gpu),
+            },
             "torchrun": {
                 "nodes": resources.nodes,
                 "processes": resources.processes,

@@ -1,6 +1,6 @@
 """The small part of each step's result that the planner reads."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -15,6 +15,7 @@ class IndexSummary(BaseModel):
     scans: int
     steps: list[Step] = []
     refusal: str | None = None
+    starts_afresh: bool = False  # the name of `promotion` has no model yet
 
 
 class PreprocessSummary(BaseModel):
@@ -37,7 +38,30 @@ class ReviewSummary(BaseModel):
 class EvaluateSummary(BaseModel):
     model: str  # keys in the store
     report: str
-    metrics: dict[str, Any]
+    metrics: dict[str, Any] | None  # a run that trains nothing may have nothing to score
+    predictions: str | None = None  # its folder of what `hilum predict` would write
+    remark: str | None = None  # which of its scans have a result, and which are scored
+
+
+PromotionReason = Literal[
+    "FirstModel",
+    "GatePassed",
+    "GateFailed",
+    "LowScore",
+    "TooFewPatients",
+    "PartialRun",
+    "SameModel",
+    "RolledBack",
+    "NameMoved",
+]
+
+
+class PromoteSummary(BaseModel):
+    name: str
+    outcome: Literal["Promoted", "Kept"]
+    reason: PromotionReason
+    message: str
+    comparison: dict[str, Any] | None = None  # a is the current model, and b the run's
 
 
 def headline_key(metrics: dict[str, Any]) -> str:

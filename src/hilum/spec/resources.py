@@ -15,7 +15,7 @@ class Requests(Block):
     memory_gib: float | None = Field(default=None, ge=0.01)
     """Memory, requested and limited."""
     scratch_gib: float | None = Field(default=None, ge=0.001)
-    """Local disk, requested and limited. A training keeps its fold's prepared scans there."""
+    """Local disk, requested and limited. From a bucket, detection training streams the scans that do not fit, and keeps to this in `hilum run` too; other trainings need room for their whole fold."""
 
 
 class StepRequests(Block):
@@ -29,7 +29,10 @@ class StepRequests(Block):
     review: Requests = Requests()
     fuse: Requests = Requests()
     ensemble: Requests = Requests()
+    predict: Requests = Requests()
+    collect: Requests = Requests()
     evaluate: Requests = Requests()
+    promote: Requests = Requests()
 
 
 class Resources(Block):
@@ -47,6 +50,8 @@ class Resources(Block):
     """Helper processes that cut patches for each training process."""
     preprocess_shards: int = Field(default=8, ge=1, le=1000)
     """Parts that preprocessing is split into. `hilum run` works on one part per core."""
+    predict_shards: int = Field(default=2, ge=1, le=1000)
+    """Parts that applying an existing model is split into, each with a GPU if `device` is `gpu`. `hilum run` then works on one at a time."""
     checkpoint_interval_s: float = Field(default=300, gt=0)
     """Time between checkpoints. One is also written on SIGTERM and after each epoch."""
     tile_megavoxels: float = Field(default=20, gt=0)

@@ -9,12 +9,16 @@ from hilum.spec.base import Block, Name
 from hilum.spec.classification import Classification
 from hilum.spec.data import Data, Split
 from hilum.spec.detection import Detection
+from hilum.spec.prediction import Prediction
+from hilum.spec.promotion import Promotion
 from hilum.spec.resources import Placement, Resources
 from hilum.spec.segmentation import AGREEMENT, Segmentation
 from hilum.spec.training import Training
 
-TASKS = ("detection", "segmentation", "classification")
-PINNED = ("data", "split", *TASKS, "training")
+TASKS = ("detection", "segmentation", "classification", "prediction")
+RECIPE = ("data", "split", *TASKS, "training")
+PINNED = (*RECIPE, "promotion")
+ONLY_FOR_TRAINING = ("split", "training", "promotion")
 
 # Where a task's defaults differ from the blocks' own, which are those of detection.
 TASK_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
@@ -65,8 +69,12 @@ class RunSpec(Block):
     """Segmentation of slices or volumes with U-Nets. A run has exactly one task."""
     classification: Classification | None = None
     """Classification of slices with a heat-map-guided ensemble. A run has exactly one task."""
+    prediction: Prediction | None = None
+    """Applies an existing model of any task, and trains nothing. It takes the place of a task."""
     training: Training = Training()
     """How each network is trained."""
+    promotion: Promotion | None = None
+    """Compares the run's model with that of a stable name, and moves the name if it passes."""
     resources: Resources = Resources()
     placement: Placement = Placement()
     """Where all pods go, on top of the chart's own placement. `hilum run` ignores it."""
@@ -80,6 +88,11 @@ class RunSpec(Block):
     @property
     def task(self) -> str:
         return next(task for task in TASKS if getattr(self, task))
+
+    @property
+    def indexer(self) -> str:
+        """The package whose index step plans the run."""
+        return "promotion" if self.promotion else self.task
 
     @property
     def named_models(self) -> list[str]:
@@ -101,9 +114,18 @@ class RunSpec(Block):
     def recipe(self) -> dict[str, Any]:
         """The settings that shape results. The others may change while a run goes on."""
         changing = {"classification": {"layers"}}
-        return self.model_dump(
-            mode="json", include=set(PINNED), exclude=changing, exclude_none=True
-        )
+        blocks = set(RECIPE).difference(ONLY_FOR_TRAINING if self.prediction else ())
+        return self.model_dump(mode="json", include=blocks, exclude=changing, exclude_none=True)
+
+    def starting_afresh(self) -> Self:
+        """As it is while the name of `promotion` has no model yet to start from."""
+        assert self.promotion
+        task = getattr(self, self.task)
+        models = [
+            m.model_copy(update={"start_from": None}) if m.start_from == self.promotion.name else m
+            for m in task.models
+        ]
+        return self.model_copy(update={self.task: task.model_copy(update={"models": models})})
 
     @model_validator(mode="before")
     @classmethod
@@ -121,6 +143,13 @@ class RunSpec(Block):
     def _has_one_task(self) -> Self:
         if sum(getattr(self, task) is not None for task in TASKS) != 1:
             raise ValueError(f"set exactly one of {', '.join(TASKS)}; write {{}} for its defaults")
+        return self
+
+    @model_validator(mode="after")
+    def _prediction_trains_nothing(self) -> Self:
+        for name in ONLY_FOR_TRAINING if self.prediction else ():
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"a run with prediction trains nothing; remove {name}")
         return self
 
     @model_validator(mode="after")

@@ -27,7 +27,7 @@ def work(role: str, uri: str, scratch: str, shard: str) -> int:
             context = Context(folder, step, Path(scratch), int(shard))
             function = step.kind if role == "main" else f"{step.kind}_{role}"
             with importing():
-                do = task_function(context.spec.task, step.kind, function)
+                do = task_function(_package(context), step.kind, function)
             do(context)
     except StoppedError as stop:
         log.info("stopped", detail=str(stop))
@@ -41,6 +41,11 @@ def work(role: str, uri: str, scratch: str, shard: str) -> int:
             context.folder.record_failure(context.step, error)
         return error.exit_status
     return 0
+
+
+def _package(context: Context) -> str:
+    step, spec = context.step, context.spec
+    return spec.indexer if step.kind == "index" else step.package or spec.task
 
 
 def _die_when_orphaned() -> None:

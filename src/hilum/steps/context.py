@@ -11,6 +11,7 @@ from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Manifest, ScanRecord
 from hilum.pipeline.results import Result, Results
 from hilum.pipeline.runs import RunFolder
 from hilum.pipeline.step import Step
+from hilum.pipeline.summaries import IndexSummary
 from hilum.spec.run import RunSpec
 from hilum.store import Store
 
@@ -28,7 +29,11 @@ class Context:
 
     @cached_property
     def spec(self) -> RunSpec:
-        return self.folder.run().spec
+        spec = self.folder.run().spec
+        if spec.promotion and "index" in self.step.needs:
+            indexed = IndexSummary.model_validate(self.result_of("index").summary)
+            return spec.starting_afresh() if indexed.starts_afresh else spec
+        return spec
 
     @cached_property
     def results(self) -> Results:
