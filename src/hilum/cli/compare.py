@@ -1,0 +1,72 @@
+"""`hilum compare`: tell a gain from noise."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hilum.cli.common import AsJson, StoreUri, print_json, print_table
+from hilum.cli.froc import ANNOTATIONS, EXCLUDED, AllowEmptyScans, IgnoreUnlisted
+from hilum.errors import some
+
+if TYPE_CHECKING:
+    from hilum.scoring.paired import Difference
+    from hilum.scoring.sides import SideBySide
+
+LEFT_OUT = {
+    "only_in_a": "scan(s) that only A was tested on",
+    "only_in_b": "scan(s) that only B was tested on",
+    "other_labels": "scan(s) whose labels differ between A and B",
+    "other_slices": "slice(s) that only one of them cut",
+}
+
+
+def compare(
+    a: Annotated[
+        str, typer.Argument(help="RUN for its final model, RUN:MODEL, or a file of marks.")
+    ],
+    b: Annotated[str, typer.Argument(help="The same. Differences are B less A.")],
+    annotations: Annotated[Path | None, ANNOTATIONS] = None,
+    excluded: Annotated[Path | None, EXCLUDED] = None,
+    scans: Annotated[
+        Path | None,
+        typer.Option(help="The ids of the scans to compare on, and any patient column."),
+    ] = None,
+    allow_empty_scans: AllowEmptyScans = False,
+    ignore_unlisted: IgnoreUnlisted = False,
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether B scores better than A by more than noise, with a paired bootstrap."""
+    from hilum.cli.sides import SideReader
+    from hilum.scoring.sides import side_by_side
+
+    reader = SideReader(store, annotations, excluded, scans, allow_empty_scans, ignore_unlisted)
+    first, second = reader.read(a, b)
+    result = side_by_side(first, second)
+    if as_json:
+        names = {"a_name": first.name, "b_name": second.name, "conclusion": result.in_words()}
+        print_json(names | result.model_dump(mode="json"))
+        return
+    print(f"A: {first.name}\nB: {second.name}\n")
+    _print_result(result)
+
+
+def _print_result(result: "SideBySide") -> None:
+    from hilum.scoring.paired import TITLES
+
+    rows = {f"Sensitivity at {rate}": one for rate, one in result.sensitivity.items()}
+    print_table(
+        ["", "A", "B", "B - A", "95% INTERVAL"],
+        [[name, *_cells(one)] for name, one in (rows | {TITLES[result.measure]: result}).items()],
+    )
+    unit = "slices" if result.measure == "accuracy" else "scans"
+    print(f"\n{result.in_words()}\n\nCompared on {result.cases} {unit}.")
+    for cause, ids in result.left_out.items():
+        print(f"Left out: {len(ids)} {LEFT_OUT[cause]}: {some(ids)}.")
+    print(*result.caveats, sep="\n")
+
+
+def _cells(one: "Difference") -> list[str]:
+    interval = "{:+.3f} to {:+.3f}".format(*one.interval) if one.interval else "none"
+    return [f"{one.a:.3f}", f"{one.b:.3f}", f"{one.difference:+.3f}", interval]

@@ -1,0 +1,114 @@
+"""Short sweeps: each rate has a brief trial, and only the winner then trains in full.
+
+A plan's keys are fixed before any winner is known, so it holds a stand-in for the winner's
+training, and the later steps' keys are made from that. Once the trials are done, the planner puts
+the real training in its place: the very step that a run with that one rate has.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hilum.pipeline.step import Step, step_key
+from hilum.pipeline.summaries import TrainSummary
+from hilum.spec.run import RunSpec
+from hilum.spec.training import Training
+
+
+def train_name(model: str, fold: str, rate: float) -> str:
+    return f"train-{model}-{fold}-{rate!r}"
+
+
+def trial_name(model: str, fold: str, rate: float) -> str:
+    return f"trial-{model}-{fold}-{rate!r}"
+
+
+def trial_training(training: Training) -> Training | None:
+    """A whole schedule in little, since the start of a long one would favour low rates.
+
+    None where trials would save nothing.
+    """
+    epochs = training.trial_epochs
+    if not epochs or epochs >= training.epochs or len(training.learning_rates) == 1:
+        return None
+    warmup_steps = min(training.warmup_steps, epochs * training.steps_per_epoch // 2)
+    return training.model_copy(update={"epochs": epochs, "warmup_steps": warmup_steps})
+
+
+def training_of(spec: RunSpec, step: Step) -> Training:
+    """The settings of this train step."""
+    return (is_trial(step) and trial_training(spec.training)) or spec.training
+
+
+def is_trial(step: Step) -> bool:
+    return "is_trial" in step.arguments
+
+
+def short_sweep(short: list[Step], full: list[Step]) -> list[Step]:
+    """The trials and the stand-in, from a brief and a full training for each rate."""
+    model, fold = (full[0].arguments[name] for name in ("model", "fold"))
+    trials = [
+        step.model_copy(
+            update={
+                "name": trial_name(model, fold, step.arguments["rate"]),
+                "arguments": step.arguments | {"is_trial": True},
+            }
+        )
+        for step in short
+    ]
+    entrants = sorted(
+        (trial.arguments["rate"], trial.key, training.key)
+        for trial, training in zip(trials, full, strict=True)
+    )
+    stand_in = {
+        "name": f"train-{model}-{fold}-winner",
+        "key": step_key("train", entrants),
+        "needs": full[0].needs | {trial.name: trial.key for trial in trials},
+        "arguments": {"model": model, "fold": fold, "entrants": entrants},
+    }
+    return [*trials, full[0].model_copy(update=stand_in)]
+
+
+def ranked(summaries: Mapping[float, TrainSummary]) -> list[float]:
+    """The rates that have a validation score, best first. Of equal ones the higher leads."""
+    scores = {r: s.validation_score for r, s in summaries.items() if s.validation_score is not None}
+    return sorted(scores, key=lambda rate: (scores[rate], rate), reverse=True)
+
+
+Summaries = Callable[[str], dict[str, Any] | None]
+
+
+def with_winners(steps: list[Step], summaries: Summaries) -> list[Step]:
+    """Replaces each stand-in whose trials are done, also in the needs of later steps."""
+    replaced: dict[str, dict[str, str]] = {}
+    changed = []
+    for step in steps:
+        if "entrants" in step.arguments and (trainings := _winners(step, summaries)) is not None:
+            replaced[step.name] = {training.name: training.key for training in trainings}
+            changed += trainings
+        elif replaced.keys() & step.needs.keys():
+            groups = (replaced.get(name, {name: key}) for name, key in step.needs.items())
+            needs = {name: key for group in groups for name, key in group.items()}
+            changed.append(step.model_copy(update={"needs": needs}))
+        else:
+            changed.append(step)
+    return changed
+
+
+def _winners(stand_in: Step, summaries: Summaries) -> list[Step] | None:
+    """The winner's training and, for as long as they diverge in full, those of the next best."""
+    arguments = dict(stand_in.arguments)
+    trials, keys = {}, {}
+    for rate, trial_key, key in arguments.pop("entrants"):
+        if (summary := summaries(trial_key)) is None:
+            return None
+        trials[rate], keys[rate] = TrainSummary.model_validate(summary), key
+
+    trainings = []
+    for rate in ranked({rate: trial for rate, trial in trials.items() if not trial.diverged}):
+        name = train_name(arguments["model"], arguments["fold"], rate)
+        real = {"name": name, "key": keys[rate], "arguments": arguments | {"rate": rate}}
+        trainings.append(stand_in.model_copy(update=real))
+        summary = summaries(keys[rate])
+        if summary is None or not TrainSummary.model_validate(summary).diverged:
+            break
+    return trainings

@@ -1,0 +1,131 @@
+"""The two sides of a comparison, narrowed to what both were tested on with the same labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hilum.errors import RefusalError, some
+from hilum.imaging.geometry import Findings
+from hilum.scoring.matching import ScanOutcome
+from hilum.scoring.paired import TITLES, Comparison, Measure, compare_detections, compare_means
+
+ROUGH_BELOW_GROUPS = 30
+
+
+@dataclass(frozen=True)
+class ScoredScan:
+    patient: str
+    labels: Findings | str | None  # or a class, or a mask's digest; None if they were not read
+    outcome: ScanOutcome | None = None  # in detection
+    scores: dict[str, float] = field(default_factory=dict)  # otherwise: of itself or each slice
+    fingerprint: str = ""
+    is_refused: bool = False
+
+
+Pairs = Mapping[str, tuple[ScoredScan, ScoredScan]]
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    measure: Measure
+    scans: dict[str, ScoredScan]
+    caveats: list[str]
+
+
+class SideBySide(Comparison):
+    left_out: dict[str, list[str]]  # ids, by the cause
+    caveats: list[str]
+
+
+def side_by_side(a: Side, b: Side) -> SideBySide:
+    if a.measure != b.measure:
+        raise RefusalError(
+            f"{a.name} is scored by {TITLES[a.measure]} and {b.name} by {TITLES[b.measure]}. "
+            "Compare two of one task."
+        )
+    both = {scan: (a.scans[scan], b.scans[scan]) for scan in sorted(a.scans.keys() & b.scans)}
+    pairs = {scan: pair for scan, pair in both.items() if _same_labels(*pair)}
+    if not pairs:
+        cause = "give other labels to every scan that both" if both else "have no scan that both"
+        raise RefusalError(
+            f"{a.name} and {b.name} {cause} were tested on, so they cannot be paired. "
+            "Test both on one source with one split."
+        )
+    left_out = {
+        "only_in_a": a.scans.keys() - both,
+        "only_in_b": b.scans.keys() - both,
+        "other_labels": both.keys() - pairs,
+    }
+    # Where one side knows less about who is who, it has more patients.
+    patients = min(
+        ({scan: side.scans[scan].patient for scan in pairs} for side in (a, b)),
+        key=lambda named: len({*named.values()}),
+    )
+    if a.measure == "cpm":
+        found = _detections(pairs, patients)
+    else:
+        ours, theirs = (_scores(pairs, side) for side in (0, 1))
+        common = {item: patients[scan] for item, (scan, _) in ours.items() if item in theirs}
+        if not common:
+            raise RefusalError(f"{a.name} and {b.name} share no slice. Give both one slicing.")
+        scores = [{item: side[item][1] for item in common} for side in (ours, theirs)]
+        found = compare_means(a.measure, scores[0], scores[1], common)
+        found.resampled = "scans" if all(s == p for s, p in patients.items()) else "patients"
+        left_out["other_slices"] = ours.keys() ^ theirs.keys()
+    caveats = [*a.caveats, *b.caveats, *_caveats(found, pairs)]
+    return SideBySide(
+        **dict(found),
+        left_out={cause: sorted(ids) for cause, ids in left_out.items() if ids},
+        caveats=list(dict.fromkeys(caveats)),
+    )
+
+
+def _same_labels(one: ScoredScan, other: ScoredScan) -> bool:
+    if isinstance(one.labels, Findings) and isinstance(other.labels, Findings):
+        return _rows(one.labels) == _rows(other.labels)
+    return one.labels is None or other.labels is None or one.labels == other.labels
+
+
+def _rows(findings: Findings) -> object:
+    """Whatever their order, and to a hundredth of a millimetre."""
+    return [sorted(one.rows().round(2).tolist()) for one in (findings.nodules, findings.excluded)]
+
+
+def _detections(pairs: Pairs, patients: Mapping[str, str]) -> Comparison:
+    a, b = ({scan: o for scan, pair in pairs.items() if (o := pair[n].outcome)} for n in (0, 1))
+    if not any(len(outcome.nodules) for outcome in a.values()):
+        raise RefusalError(
+            f"The scans that both were tested on ({some([*pairs])}) have no nodule, and so no "
+            "sensitivity. Test both on scans with nodules."
+        )
+    return compare_detections(a, b, patients)
+
+
+def _scores(pairs: Pairs, side: int) -> dict[str, tuple[str, float]]:
+    """Each slice's scan and score. A side that refused a scan has all its slices wrong."""
+    return {
+        item: (scan, 0.0 if pair[side].is_refused else score)
+        for scan, pair in pairs.items()
+        for item, score in pair[1 - side if pair[side].is_refused else side].scores.items()
+    }
+
+
+def _caveats(found: Comparison, pairs: Pairs) -> list[str]:
+    caveats = []
+    if found.interval and found.resampled == "scans":
+        caveats.append(
+            "No patient ids are known, so scans were resampled. If several are of one patient, "
+            "the interval is too narrow: name the patients with --scans."
+        )
+    if found.interval and found.groups < ROUGH_BELOW_GROUPS:
+        caveats.append(f"With only {found.groups} {found.resampled}, the interval is rough.")
+    for number, letter in enumerate("AB"):
+        if refused := [scan for scan, pair in pairs.items() if pair[number].is_refused]:
+            caveats.append(f"{letter} refused {some(refused)}, which count(s) as missed.")
+    prints = {scan: {one.fingerprint for one in pair} - {""} for scan, pair in pairs.items()}
+    if changed := [scan for scan in prints if len(prints[scan]) > 1]:
+        caveats.append(
+            f"The files of {some(changed)} have other fingerprints in B than in A: they were "
+            "changed, or one run read a folder and the other a bucket."
+        )
+    return caveats

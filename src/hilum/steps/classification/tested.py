@@ -1,0 +1,34 @@
+"""Which test slices of a run a classifier has right, for comparing it with another."""
+
+import numpy as np
+
+from hilum.imaging.geometry import Floats
+from hilum.pipeline.classification import explain_name, fuse_name
+from hilum.scoring.sides import ScoredScan
+from hilum.spec.classification import AVERAGE, Classification
+from hilum.spec.models import ENSEMBLE
+from hilum.steps.classification import shared
+from hilum.steps.context import Context
+
+
+def tested(context: Context, model: str) -> dict[str, ScoredScan]:
+    answers = shared.answers_for(context, probabilities_of(context, model))
+    are_right = answers.probabilities.argmax(axis=1) == answers.truth
+    scans: dict[str, ScoredScan] = {}
+    for one, is_right in zip(shared.tested_slices(context), are_right, strict=True):
+        case = one.case
+        empty = ScoredScan(
+            case.patient, case.label, fingerprint=case.image_fingerprint, is_refused=not one.digest
+        )
+        scans.setdefault(case.id, empty).scores[one.name] = float(is_right)
+    return scans
+
+
+def probabilities_of(context: Context, model: str) -> Floats:
+    """Of a member, the members' average or the ensemble, for the accepted test slices."""
+    if model == AVERAGE:
+        members = context.spec.block(Classification).final_members
+        return np.asarray(np.mean([probabilities_of(context, m) for m in members], axis=0))
+    folds = [fold.name for fold in context.manifest.folds]
+    steps = [fuse_name(f) if model == ENSEMBLE else explain_name(model, f) for f in folds]
+    return shared.pooled_probabilities(context, steps)

@@ -1,0 +1,25 @@
+"""A detector's outcome on each test scan of a run, for comparing it with another."""
+
+from hilum.scoring.matching import match
+from hilum.scoring.sides import ScoredScan
+from hilum.spec.models import ENSEMBLE
+from hilum.steps.context import Context
+from hilum.steps.detection import shared
+
+
+def tested(context: Context, model: str) -> dict[str, ScoredScan]:
+    marks = (
+        shared.load_marks(context, "ensemble", "detections.csv")
+        if model == ENSEMBLE
+        else shared.pooled_marks(context, model, "detections.csv")
+    )
+    return {
+        case.id: ScoredScan(
+            case.patient,
+            case.findings,
+            outcome=match(marks.get(case.id, shared.NO_MARKS), case.findings),
+            fingerprint=case.image_fingerprint,
+            is_refused=bool(context.records[case.id].refusal),
+        )
+        for case in (context.manifest.cases[scan] for scan in shared.tested_scans(context))
+    }

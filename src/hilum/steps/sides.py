@@ -1,0 +1,42 @@
+"""What one model of a complete run answered on its test scans, as a side of a comparison."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hilum.errors import RefusalError, some
+from hilum.pipeline.runs import RunFolder
+from hilum.pipeline.step import Step
+from hilum.scoring.paired import TITLES
+from hilum.scoring.sides import Side
+from hilum.steps.context import Context
+from hilum.steps.tasks import task_function
+
+ONE_TRAINING = (
+    "The interval covers the choice of test patients, and not the luck of a training. To see "
+    "that, compare two models that differ only in their seed."
+)
+
+
+def side_of_run(folder: RunFolder, model: str | None = None) -> Side:
+    """Of the run's final model, unless another is named."""
+    metrics = folder.outcome().metrics
+    model = model or metrics["final_model"]
+    if model not in metrics["models"]:
+        known = some([*metrics["models"]], limit=20)
+        raise RefusalError(f"The run {folder.name} has no model '{model}'. It has: {known}.")
+    with TemporaryDirectory() as scratch:
+        context = _looking_back(folder, Path(scratch))
+        scans = task_function(context.spec.task, "tested", "tested")(context, model)
+    caveats = [caveat for caveat in (metrics["caveat"], ONE_TRAINING) if caveat]
+    measure = next(measure for measure in TITLES if measure in metrics)
+    return Side(f"{folder.name}/{folder.id}:{model}", measure, scans, caveats)
+
+
+def _looking_back(folder: RunFolder, scratch: Path) -> Context:
+    """As the run's evaluate step had it."""
+    keys = {step.name: step.key for step in folder.status().steps}
+    needs = keys | {"preprocess": keys.get("mask", keys["preprocess"])}
+    step = Step(
+        name="evaluate", kind="evaluate", key=keys["evaluate"], needs=needs, image="evaluate"
+    )
+    return Context(folder, step, scratch)
