@@ -9,8 +9,10 @@ from hilum.models.bundle import FILE_NAME, Bundle, Card
 from hilum.pipeline.summaries import TrainSummary
 from hilum.steps.checkpoints import StoredCheckpoints
 from hilum.steps.context import Context
+from hilum.steps.scan_cache import ScanCache
 from hilum.steps.scans import PreparedScans
 from hilum.steps.startup import importing
+from hilum.steps.streaming import supplying
 from hilum.steps.sweeps import HISTORY_FILE
 from hilum.steps.torchrun import torchrun
 from hilum.training.devices import require_device
@@ -25,8 +27,8 @@ def fitting_cases(context: Context) -> tuple[list[Case], list[Case]]:
     return scans.accepted(fold.training), scans.accepted(fold.validation)
 
 
-def launch(context: Context, lack: Lack) -> None:
-    """Fetch the fold's scans, and have torchrun start the task's `train_worker`."""
+def launch(context: Context, lack: Lack, scans_at_once: int | None = None) -> None:
+    """Supply the fold's scans, and have torchrun start the task's `train_worker`."""
     require_device(context.spec.resources.device, needed=context.step.processes)
     training, validation = fitting_cases(context)
     for part, cases in (("training", training), ("validation", validation)):
@@ -35,8 +37,8 @@ def launch(context: Context, lack: Lack) -> None:
                 f"Without its refused scans, the {part} set of {context.step.arguments['fold']} "
                 f"has no {lacking}. `hilum status RUN --scans` says why they are refused."
             )
-    PreparedScans(context).stage(training + validation)
-    torchrun(context)
+    with supplying(context, training + validation, scans_at_once):
+        torchrun(context)
 
 
 def fit(
@@ -45,7 +47,7 @@ def fit(
     """Train, in each process under torchrun, and publish the best epoch's weights."""
     spec, checkpoints = context.spec, StoredCheckpoints(context.store, context.step.key)
     rate = context.step.arguments["rate"] * rate_factor
-    with join_world(spec.resources.device) as world:
+    with ScanCache(context.scratch).naming_failures(), join_world(spec.resources.device) as world:
         with importing():  # torch loads its compiler here, whether or not it is used
             trainer = Trainer(task, spec.training, rate, spec.resources, world, checkpoints)
         state = trainer.run()
