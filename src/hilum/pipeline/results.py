@@ -41,6 +41,10 @@ class Files(BaseModel):
     prefix: str
     sha256: dict[str, str]
 
+    @property
+    def list_key(self) -> str:
+        return f"{self.prefix}.json"
+
     def key(self, name: str) -> str:
         return f"{self.prefix}/{name}"
 
@@ -127,8 +131,11 @@ class Results:
 
     def upload(self, key: str, folder: Path) -> Files:
         """Store the files in `folder` as a new attempt. They count once they are published."""
-        hashes = {path.name: sha256_of(path) for path in sorted(folder.iterdir())}
+        paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+        hashes = {path.relative_to(folder).as_posix(): sha256_of(path) for path in paths}
         files = Files(prefix=f"{key}/{uuid.uuid4().hex[:12]}", sha256=hashes)
+        if hashes:  # first, so that gc can tell what a killed attempt wrote from anything else
+            self.store.write(files.list_key, sealed(files.list_key, files))
         for name in hashes:
             self.store.upload(files.key(name), folder / name)
         return files

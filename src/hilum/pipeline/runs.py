@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hilum.errors import HilumError, RefusalError, some
 from hilum.pipeline.failures import Failure
+from hilum.pipeline.gc.lock import announce_past_gc
 from hilum.pipeline.results import DamagedError, Results
 from hilum.pipeline.status import RunStatus
 from hilum.pipeline.step import Step
@@ -19,6 +20,7 @@ from hilum.store import Store, open_store
 
 # A local runner saves its status far more often than this.
 LOST_AFTER = timedelta(minutes=2)
+DELETED = "deleted"
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -63,14 +65,23 @@ class RunFolder:
                 return folder, folder._read(f"steps/{file}", Step)
         raise RefusalError(f"{uri} is not a step: STORE/runs/NAME/ID/steps/STEP.json.")
 
-    def save_run(self, run: TrainingRun) -> None:
+    @property
+    def title(self) -> str:
+        return f"{self.name}/{self.id}"
+
+    def key(self, name: str) -> str:
+        return f"runs/{self.title}/{name}"
+
+    def save_run(self, run: TrainingRun, wait: bool = True) -> None:
+        """Once this returns, gc knows of the run, so it may count on the results that it finds."""
         # Only what the user set: a newer controller's defaults would mean nothing to older pods.
-        self._write("spec.json", run.model_dump_json(indent=1, exclude_unset=True))
+        spec = run.model_dump_json(indent=1, exclude_unset=True)
+        announce_past_gc(self.store, lambda: self._write("spec.json", spec), wait)
 
     @property
     def spec_uri(self) -> str:
         """`hilum run` takes it in place of the file that the run came from."""
-        return self.store.uri_of(self._key("spec.json"))
+        return self.store.uri_of(self.key("spec.json"))
 
     def run(self) -> TrainingRun:
         return self._read("spec.json", TrainingRun)
@@ -80,7 +91,7 @@ class RunFolder:
 
     def step_uri(self, step: Step) -> str:
         """What to give to `hilum step`, once the step is saved."""
-        return self.store.uri_of(self._key(f"steps/{step.name}.json"))
+        return self.store.uri_of(self.key(f"steps/{step.name}.json"))
 
     def save_status(self, status: RunStatus) -> None:
         self._write("status.json", status.model_dump_json(indent=1))
@@ -93,15 +104,26 @@ class RunFolder:
             status.message = "The same `hilum run` continues it."
         return status
 
+    def note_deletion(self) -> None:
+        """Of its TrainingRun from the cluster."""
+        with suppress(FileNotFoundError):  # it never began, or gc has removed it
+            status = self.status()
+            self._write(DELETED, "")
+            if status.phase not in ("Complete", "Failed"):
+                status.phase, status.reason = "Stopped", "Deleted"
+                status.message = "Its results are kept."
+                self.save_status(status)
+
     def outcome(self) -> EvaluateSummary:
         """Its keys hold wherever the store has been moved to, unlike the URIs in the status."""
         status = self.status()
         if status.phase != "Complete":
             raise RefusalError(
-                f"The run {self.name}/{self.id} is {status.phase}, so it has no model or report. "
+                f"The run {self.title} is {status.phase}, so it has no model or report. "
                 "Name an earlier one as NAME/ID, or see `hilum status`."
             )
-        return EvaluateSummary.model_validate(Results(self.store)[status.steps[-1].key].summary)
+        key = next(step.key for step in status.steps if step.name == "evaluate")
+        return EvaluateSummary.model_validate(Results(self.store)[key].summary)
 
     def record_failure(self, step: Step, error: HilumError) -> None:
         """Only an attempt's first is kept: after one process, the others fail because of it."""
@@ -117,7 +139,7 @@ class RunFolder:
         self._write(f"progress/{step_name}.txt", words)
 
     def progress(self, step_name: str) -> str | None:
-        stored = self.store.read_if_present(self._key(f"progress/{step_name}.txt"))
+        stored = self.store.read_if_present(self.key(f"progress/{step_name}.txt"))
         return stored.decode() if stored else None
 
     def save_log(self, step_name: str, writer: str, text: str) -> None:
@@ -125,31 +147,28 @@ class RunFolder:
 
     def extend_log(self, step_name: str, writer: str, text: str) -> None:
         """With another copy of a writer's log, if that holds more."""
-        stored = self.store.read_if_present(self._key(f"logs/{step_name}/{writer}.log"))
+        stored = self.store.read_if_present(self.key(f"logs/{step_name}/{writer}.log"))
         if len(text.encode()) > len(stored or b""):
             self.save_log(step_name, writer, text)
 
     def log(self, step_name: str) -> str:
         """Of all shards and attempts, in the order in which they began."""
-        entries = self.store.entries(self._key(f"logs/{step_name}"))
+        entries = self.store.entries(self.key(f"logs/{step_name}"))
         texts = [self.store.read(entry.key).decode(errors="replace") for entry in entries]
         return "".join(sorted(texts, key=lambda text: re.findall(r'"timestamp": "[^"]*', text)[:1]))
 
     def _failure_key(self, step: Step) -> str:
-        return self._key(f"failures/{step.name}/{step.attempt}.json")
-
-    def _key(self, name: str) -> str:
-        return f"runs/{self.name}/{self.id}/{name}"
+        return self.key(f"failures/{step.name}/{step.attempt}.json")
 
     def _read(self, name: str, kind: type[Stored]) -> Stored:
         try:
-            return kind.model_validate_json(self.store.read(self._key(name)))
+            return kind.model_validate_json(self.store.read(self.key(name)))
         except ValidationError:
             raise HilumError(
-                f"{self.store.uri_of(self._key(name))} was altered, or is from a newer Hilum. "
+                f"{self.store.uri_of(self.key(name))} was altered, or is from a newer Hilum. "
                 "Start the run again; finished steps are kept.",
                 DamagedError.reason,
             ) from None
 
     def _write(self, name: str, text: str) -> None:
-        self.store.write(self._key(name), text.encode())
+        self.store.write(self.key(name), text.encode())

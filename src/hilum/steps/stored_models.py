@@ -39,7 +39,7 @@ class StoredModel:
             known = f" Its model names: {some(names.all(), limit=10)}." if names.all() else ""
             raise RefusalError(f"{refusal}{known}") from None
         run = next((run for run in runs if run.status().phase == "Complete"), runs[0])
-        return cls(store, run.outcome().model, f"{run.name}/{run.id}")
+        return cls(store, run.outcome().model, run.title)
 
     @classmethod
     def of_move(cls, move: Move, store: Store) -> Self:

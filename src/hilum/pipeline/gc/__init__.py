@@ -1,0 +1,1 @@
+"""Reclaiming space: which runs go, what the others need, and deleting the rest in a safe order."""
