@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hilum import __version__
-from hilum.cli import cluster, froc, names, predict, reading, running, scans
+from hilum.cli import cluster, compare, froc, names, predict, reading, running, scans
 from hilum.errors import HilumError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,7 +15,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Train": [running.demo, running.plan, running.run, cluster.submit],
     "Read runs": [reading.status, reading.logs, reading.report, reading.review],
-    "Use and score models": [predict.predict, froc.froc],
+    "Use and score models": [predict.predict, froc.froc, compare.compare],
     "Data": [scans.inspect, scans.convert, running.phantoms],
     "What the containers run": [cluster.controller, running.step],
 }

@@ -115,9 +115,19 @@ def print_status(state: RunStatus, as_json: bool) -> None:
             print(metrics["caveat"])
         if metrics["refused_test_scans"]:
             print(f"{metrics['refused_test_scans']} refused test scan(s) count as missed.")
-        print(f"\nModel:  {state.model}\nReport: {state.report}")
-    if state.review:
-        print(f"Review: {state.review}")
+    if state.remark:
+        print(f"\n{state.remark}")
+    if promotion := state.promotion:
+        print(f"\n{promotion.outcome} ({promotion.reason}): {promotion.message}")
+    places = {
+        "Model:": state.model,
+        "Predictions:": state.predictions,
+        "Report:": state.report,
+        "Review:": state.review,
+    }
+    if rows := [[title, place] for title, place in places.items() if place]:
+        print()
+        print_table(rows[0], rows[1:])
 
 
 def _print_models(metrics: dict[str, Any]) -> None:
@@ -144,9 +154,8 @@ def _print_scans(folder: RunFolder, as_json: bool) -> None:
 
     if "index" not in done:
         raise RefusalError(f"{folder.name} has not listed its scans. `hilum status` says why.")
-    records = (
-        RECORDS.validate_json(output("preprocess", RECORDS_FILE)) if "preprocess" in done else {}
-    )
+    reader = next((step for step in ("predict", "preprocess") if step in done), None)
+    records = RECORDS.validate_json(output(reader, RECORDS_FILE)) if reader else {}
     rows = scan_rows(Manifest.model_validate_json(output("index", "manifest.json")), records)
     if as_json:
         print_json([row.model_dump() for row in rows])

@@ -48,6 +48,7 @@ class Score(BaseModel):
     interval: tuple[float, float]
     # True for k folds: each scan was scored by one fold's members, and this model merges them all.
     is_estimate: bool
+    partial: str | None = None  # such as "1 of 10 folds", if the others were not run
     caveat: str | None
 
 

@@ -42,11 +42,6 @@ def survey(store: Store, wish: Wish) -> Garbage:
     unneeded = {f.key: f for f in idle if f.result_file and f.key not in needs.steps}
 
     garbage = Garbage([record.title for record in choice.going], choice.spared, notes=needs.notes)
-    garbage.notes += [
-        f"{store.uri_of(folder.key)} stays, as its result.json is damaged."
-        for folder in folders.values()
-        if folder.is_damaged
-    ]
     for record in choice.going:
         garbage.add("run records and logs", _record_in_order(record, folders))
         garbage.folders.append(record.folder.key(""))
@@ -57,6 +52,11 @@ def survey(store: Store, wish: Wish) -> Garbage:
     _add_leftovers(garbage, store, idle, needs, wish.grace)
     garbage.add("unfinished writes", _stray_writes(store, choice, needs, wish.grace))
     garbage.folders += [folder.key for folder in idle if folder.key not in needs.steps]
+    garbage.notes += [
+        f"{store.uri_of(folder.key)} stays, as its result.json is damaged."
+        for folder in folders.values()
+        if folder.is_damaged and folder.result_file not in garbage.objects
+    ]
     return garbage
 
 

@@ -43,7 +43,7 @@ def needs_of(
     kept: list[RunRecord], results: Results, stored: Collection[str], grace: timedelta
 ) -> Needs:
     """`stored` are the steps that have a folder."""
-    needs = Needs()
+    needs, followed = Needs(), set[str]()
     for record in kept:
         is_at_work = record.may_be_at_work(grace)
         try:
@@ -54,7 +54,7 @@ def needs_of(
                 needs.notes.append(
                     f"Results for single scans stay, as {record.title} may yet use any of them."
                 )
-            _follow(steps - needs.steps, results, needs)
+            _follow(steps, results, needs, followed)
         except (HilumError, OSError, ValidationError) as error:
             raise _in_the_way(record, error) from None
         if is_at_work:
@@ -87,10 +87,11 @@ def _steps_of(record: RunRecord, results: Results, is_at_work: bool) -> tuple[se
     return steps, {step.key for step in plan.remaining if is_at_work or not plan.refusal}
 
 
-def _follow(steps: Iterable[str], results: Results, needs: Needs) -> None:
+def _follow(steps: Iterable[str], results: Results, needs: Needs, followed: set[str]) -> None:
+    """A step with no result does not count as followed: it may have one by the next call."""
     waiting = list(steps)
     while waiting:
-        if (step := waiting.pop()) in needs.steps:
+        if (step := waiting.pop()) in followed:
             continue
         needs.steps.add(step)
         try:
@@ -98,6 +99,7 @@ def _follow(steps: Iterable[str], results: Results, needs: Needs) -> None:
         except DamagedError:  # one scan's, since the plan's own were read. It points at nothing.
             continue
         if result and kind_of(step) != "index":
+            followed.add(step)
             targets = pointed_at(results, result)
             needs.relied_on |= targets
             waiting += [target for target in targets if target.count("/") == 2]

@@ -30,10 +30,12 @@ def _make_room(store: Store, wish: Wish, lock: GcLock) -> Garbage:
     garbage = survey(store, wish)
     removed = Garbage(garbage.runs, folders=garbage.folders)
     for held, what in garbage.objects.items():
-        store.discard(held)
-        removed.add(what, [held])
         if lock.take():
             return removed
+        store.discard(held)
+        removed.add(what, [held])
+    if lock.take():
+        return removed
     raise DiskFullError(
         f"{store.uri} is still full, and {len(removed.objects)} objects were all that could go. "
         "Let more runs go, or make room beside the store."
