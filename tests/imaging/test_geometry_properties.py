@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from hilum.imaging.geometry import Grid
 from hilum.imaging.nifti import write_nifti
 from hilum.imaging.reading import read_ct
-from hilum.imaging.resampling import resample, world_bounds
+from hilum.imaging.resampling import resampler, world_bounds
 from hilum.imaging.volume import Volume
 from tests.support.reading import read_folder, rewrite
 from tests.support.scans import write_dicom
@@ -101,7 +101,8 @@ def test_resampling_to_the_worlds_axes_moves_nothing(ramp, spacing_mm):
     grid = Grid.covering(*world_bounds(image), spacing_mm)
     voxel = grid.voxels_at(centre_mm)
     expected = hu_at(grid.centres_of(voxel), centre_mm)
-    assert resample(image, grid)[tuple(voxel)] == pytest.approx(expected, abs=1.01)
+    resample = resampler(image, np.zeros(3))
+    assert resample(grid)[tuple(voxel)] == pytest.approx(expected, abs=1.01)
 
 
 @settings(quickly, max_examples=100)

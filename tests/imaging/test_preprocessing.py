@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.ndimage import distance_transform_edt
 
 from hilum.datasets.findings import read_nodules, read_scan_list
 from hilum.datasets.phantoms import phantom
+from hilum.imaging.geometry import Grid
 from hilum.imaging.lungs import close_and_widen, threshold_lungs
 from hilum.imaging.prepared import AIR_HU, PreparedScan
 from hilum.imaging.preprocessing import prepare
 from hilum.imaging.reading import read_ct
+from hilum.imaging.resampling import resampler
 from hilum.spec.detection import Preprocessing
 from tests.support.scans import noisy_scan
 
@@ -38,6 +41,18 @@ def test_an_oblique_scan_keeps_its_world_positions(chest):
     assert (scan.hu[tuple(scan.grid.voxels_at(centres_mm).T)] > -400).all()
 
 
+@pytest.mark.parametrize("spacing_mm", [(0.5, 0.9, 1.5), (3, 5, 4)])
+@pytest.mark.parametrize("corner_mm", [-7.01, 5.01, 500])
+def test_aligned_scans_are_resampled_as_itk_resamples_oblique_ones(spacing_mm, corner_mm):
+    voxels = np.random.default_rng(0).uniform(-1000, 1000, (9, 40, 50)).astype(np.float32)
+    image = sitk.GetImageFromArray(voxels)
+    image.SetSpacing((0.7, 0.6, 2.5))
+    grid = Grid(np.full(3, corner_mm), np.array(spacing_mm), np.array([45, 40, 20]))
+    aligned = resampler(image, grid.spacing_mm)(grid)
+    image.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0, 0, 1e-6).GetMatrix())
+    assert np.abs(aligned - resampler(image, grid.spacing_mm)(grid)).max() <= 1
+
+
 def test_without_lungs_the_whole_scan_is_searched(chest):
     scan, notes = prepare(chest[0] * 0 + 40, SETTINGS)
     assert scan.region.mask.all()
@@ -62,6 +77,14 @@ def test_a_large_nodule_on_the_wall_is_searched(box_chest):
     assert not lungs[11, 30, 25]
     assert not close_and_widen(lungs, 3, closing_mm=0, margin_mm=6)[11, 30, 25]
     assert close_and_widen(lungs, 3, SETTINGS.lung_closing_mm, SETTINGS.lung_margin_mm)[11, 30, 25]
+
+
+@pytest.mark.parametrize(("shape", "margin_mm"), [((20, 25, 30), 6), ((200, 150), 37.5)])
+def test_a_mask_is_widened_by_a_ball(shape, margin_mm):
+    mask = np.random.default_rng(0).random(shape) < 0.0005
+    expected = distance_transform_edt(~mask, sampling=1.5) <= margin_mm
+    assert 0 < expected.mean() < 1
+    assert (close_and_widen(mask, 1.5, 0, margin_mm) == expected).all()
 
 
 def test_a_lung_that_the_field_of_view_cuts_open_is_kept(box_chest):

@@ -38,6 +38,14 @@ def read_file(path: Path) -> sitk.Image:
 
 
 def read_volume(path: Path) -> Volume:
+    volume = read_as_stored(path)
+    if volume.image.GetPixelID() != sitk.sitkFloat32:
+        volume.image = sitk.Cast(volume.image, sitk.sitkFloat32)
+    return volume
+
+
+def read_as_stored(path: Path) -> Volume:
+    """In float32, or in int16 where a MetaImage or NRRD file has that, as most CT does."""
     suffix = scan_suffix(path.name)
     if suffix in NIFTI_SUFFIXES:
         return read_nifti(path)
@@ -64,8 +72,11 @@ def _read_with_itk(path: Path, suffix: str) -> sitk.Image:
             raise RefusalError(f"{path.name} gives no spacing in millimetres; export it again")
         voxel_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
         _refuse_if_short(data, header, math.prod(size) * voxel_bytes)
-        reader.SetOutputPixelType(sitk.sitkFloat32)
-        image: sitk.Image = reader.Execute()[(slice(None),) * 3 + (0,) * (len(size) - 3)]
+        if reader.GetPixelID() != sitk.sitkInt16:
+            reader.SetOutputPixelType(sitk.sitkFloat32)
+        image: sitk.Image = reader.Execute()
+        if len(size) > 3:
+            image = image[(slice(None),) * 3 + (0,) * (len(size) - 3)]
     except RuntimeError as error:
         if "allocate" in str(error) or "bad_alloc" in str(error):
             raise MemoryError(f"reading {path.name}") from None  # no fault of the file

@@ -1,5 +1,7 @@
 """Whether a scan's values are Hounsfield units, told by where its air and soft tissue lie."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,19 +16,26 @@ INTERCEPT = 1024
 
 def clamp_to_hu(voxels: NDArray[np.float32]) -> list[str]:
     """Raises padding such as -3024 or NaN to air, in place. Refuses what is not HU."""
-    np.nan_to_num(voxels, copy=False, nan=AIR_HU - INTERCEPT)
+    if not np.isfinite([voxels.min(), voxels.max()]).all():
+        np.nan_to_num(voxels, copy=False, nan=AIR_HU - INTERCEPT)
+    notes = check_hu(voxels)
+    np.clip(voxels, AIR_HU, DENSEST_HU, out=voxels)
+    return notes
+
+
+def check_hu(voxels: NDArray[Any]) -> list[str]:
+    """Notes on finite values, or a refusal."""
     lowest, highest = voxels.min(), voxels.max()
     if fault := _fault(voxels, lowest, highest):
         raise RefusalError(
             f"its values, from {lowest:.5g} to {highest:.5g}, are not Hounsfield units: {fault}"
         )
-    np.clip(voxels, AIR_HU, DENSEST_HU, out=voxels)
     if highest < SOFT_TISSUE_HU[0]:
         return [f"It shows no tissue: its densest voxel has {highest:.0f} HU."]
     return []
 
 
-def _fault(voxels: NDArray[np.float32], lowest: float, highest: float) -> str | None:
+def _fault(voxels: NDArray[Any], lowest: float, highest: float) -> str | None:
     sample = voxels.reshape(-1)
     if len(sample) > SAMPLED_VOXELS:
         sample = np.random.default_rng(0).choice(sample, SAMPLED_VOXELS)

@@ -1,5 +1,6 @@
 """A quick threshold mask of the lungs, generous enough to bound the search for nodules."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,24 @@ def air_in_body(hu: NDArray[Any]) -> Flags:
 def close_and_widen(mask: Flags, voxel_mm: float, closing_mm: float, margin_mm: float) -> Flags:
     """A nodule on the wall is a dent in the mask: closing fills it, and the margin adds room."""
     border = int(closing_mm / voxel_mm) + 1
-    dilated = _distance_to(np.pad(mask, border), voxel_mm) <= closing_mm
-    closed = _distance_to(~dilated, voxel_mm) > closing_mm
+    closed = ~_widened(
+        ~_widened(np.pad(mask, border), closing_mm / voxel_mm), closing_mm / voxel_mm
+    )
     inner = (slice(border, -border),) * mask.ndim
-    return _distance_to(closed[inner], voxel_mm) <= margin_mm
+    return _widened(closed[inner], margin_mm / voxel_mm)
 
 
-def _distance_to(mask: Flags, voxel_mm: float) -> NDArray[np.float64]:
-    return np.asarray(ndimage.distance_transform_edt(~mask, sampling=voxel_mm))
+def _widened(mask: Flags, radius: float) -> Flags:
+    """By a ball. Squared distances add up axis by axis, and only those within it are needed."""
+    far = int(radius**2 + 1e-9) + 1
+    squared = np.multiply(~mask, far, dtype=np.min_scalar_type(2 * far))
+    for _ in range(mask.ndim):
+        before = np.ascontiguousarray(np.moveaxis(squared, -1, 0))
+        squared = before.copy()
+        for shift in range(1, math.isqrt(far - 1) + 1):
+            np.minimum(squared[shift:], before[:-shift] + shift**2, out=squared[shift:])
+            np.minimum(squared[:-shift], before[shift:] + shift**2, out=squared[:-shift])
+    return np.asarray(squared < far)
 
 
 def fill_slices(mask: Flags, axis: int, most_voxels: float = np.inf) -> Flags:
@@ -57,9 +68,20 @@ def fill_slices(mask: Flags, axis: int, most_voxels: float = np.inf) -> Flags:
 
 def _opened(mask: Flags, voxels: int) -> Flags:
     """Within each slice, if there are so few that nothing would be left."""
-    cross = ndimage.generate_binary_structure(3, 1)
-    is_thin = mask.shape[2] <= 2 * voxels
-    return np.asarray(ndimage.binary_opening(mask, cross[:, :, 1:2] if is_thin else cross, voxels))
+    axes = 2 if mask.shape[2] <= 2 * voxels else 3
+    eroded = ~_grown(np.pad(~mask, 1, constant_values=True), voxels, axes)[1:-1, 1:-1, 1:-1]
+    return _grown(eroded, voxels, axes)
+
+
+def _grown(mask: Flags, voxels: int, axes: int) -> Flags:
+    """A dilation by a cross in the first `axes` axes. SciPy's is much slower."""
+    for _ in range(voxels):
+        before, mask = mask, mask.copy()
+        for axis in range(axes):
+            old, new = before.swapaxes(0, axis), mask.swapaxes(0, axis)
+            new[1:] |= old[:-1]
+            new[:-1] |= old[1:]
+    return mask
 
 
 def _largest(mask: Flags) -> Flags:
@@ -68,8 +90,10 @@ def _largest(mask: Flags) -> Flags:
 
 
 def _convex_hull(plane: Flags) -> Flags:
+    rows = np.flatnonzero(plane.any(axis=1))
+    ends = np.r_[plane[rows].argmax(axis=1), plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)]
     try:
-        edges = ConvexHull(np.argwhere(plane ^ ndimage.binary_erosion(plane))).equations
+        edges = ConvexHull(np.column_stack([np.tile(rows, 2), ends])).equations
     except (QhullError, ValueError):  # too few points to span an area
         return plane
     # Each edge bounds each row from one side.

@@ -8,8 +8,9 @@ import SimpleITK as sitk
 
 from hilum.errors import RefusalError
 from hilum.imaging.dicom import read_series
-from hilum.imaging.files import read_volume, scan_suffix
-from hilum.imaging.hounsfield import clamp_to_hu
+from hilum.imaging.files import read_as_stored, scan_suffix
+from hilum.imaging.hounsfield import check_hu, clamp_to_hu
+from hilum.imaging.prepared import AIR_HU, DENSEST_HU
 from hilum.imaging.resampling import unshear, world_bounds
 from hilum.imaging.volume import Volume, axes_of, is_orthogonal
 
@@ -32,7 +33,8 @@ def read_orthogonal(paths: Sequence[Path]) -> Volume:
     if not is_orthogonal(axes_of(volume.image)):
         volume.image = unshear(volume.image)
         volume.notes.append("Its axes are sheared, as by gantry tilt, and it was resampled.")
-    volume.image = sitk.DICOMOrient(volume.image, "LPS")
+    if not np.allclose(axes_of(volume.image), np.eye(3), atol=0.1):  # to spare a copy
+        volume.image = sitk.DICOMOrient(volume.image, "LPS")
     return volume
 
 
@@ -45,8 +47,11 @@ def refuse_other_units(volume: Volume) -> None:
 
 
 def _read_ct_file(path: Path) -> Volume:
-    volume = read_volume(path)
-    if not volume.other_unit:
+    volume = read_as_stored(path)
+    if volume.image.GetPixelID() == sitk.sitkInt16:  # which has no NaN, so one copy will do
+        volume.notes += check_hu(sitk.GetArrayViewFromImage(volume.image))
+        volume.image = sitk.Clamp(volume.image, sitk.sitkFloat32, AIR_HU, DENSEST_HU)
+    elif not volume.other_unit:
         voxels = sitk.GetArrayFromImage(volume.image)
         volume.notes += clamp_to_hu(voxels)
         image = sitk.GetImageFromArray(voxels, isVector=False)

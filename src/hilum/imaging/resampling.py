@@ -1,17 +1,21 @@
 """From a scan's own voxels, in any orientation, to a grid aligned with the world."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from hilum.imaging import separable
 from hilum.imaging.geometry import Floats, Grid
 from hilum.imaging.limits import refuse_if_too_large
 from hilum.imaging.prepared import AIR_HU
 from hilum.imaging.volume import axes_of
 
 FWHM_PER_SIGMA = 2.355
+WIDEST_KERNEL = 40  # voxels to each side, more than ITK allows
 
 
 def world_bounds(image: sitk.Image) -> tuple[Floats, Floats]:
@@ -41,15 +45,33 @@ def unshear(image: sitk.Image) -> sitk.Image:
     return resampled
 
 
-def blur_to(image: sitk.Image, spacing_mm: Floats) -> sitk.Image:
-    """Blur finer axes to the new voxel size, so that noise averages out and does not alias."""
+def resampler(image: sitk.Image, spacing_mm: Floats) -> Callable[[Grid], NDArray[np.int16]]:
+    """Finer axes are blurred to `spacing_mm`, so that noise averages out and does not alias."""
     wanted_mm = np.abs(axes_of(image)).T @ spacing_mm
-    missing = np.maximum(wanted_mm**2 - np.square(image.GetSpacing()), 0)
-    blurred: sitk.Image = sitk.DiscreteGaussian(image, (missing / FWHM_PER_SIGMA**2).tolist())
-    return blurred
+    variances_mm2 = np.maximum(wanted_mm**2 - np.square(image.GetSpacing()), 0) / FWHM_PER_SIGMA**2
+    if np.allclose(axes_of(image), np.eye(3), rtol=0, atol=1e-7):
+        kernels = [
+            _gaussian(variance) for variance in variances_mm2 / np.square(image.GetSpacing())
+        ]
+        return partial(_resample_aligned, image, kernels)
+    return partial(_resample_oblique, sitk.DiscreteGaussian(image, variances_mm2.tolist()))
 
 
-def resample(image: sitk.Image, grid: Grid) -> NDArray[np.int16]:
+def _gaussian(variance: float) -> Floats:
+    """ITK's own kernel, so that aligned and oblique scans are blurred alike."""
+    impulse = sitk.GetImageFromArray(np.eye(1, 2 * WIDEST_KERNEL + 1, WIDEST_KERNEL))
+    return np.trim_zeros(sitk.GetArrayFromImage(sitk.DiscreteGaussian(impulse, [variance, 0]))[0])
+
+
+def _resample_aligned(image: sitk.Image, kernels: list[Floats], grid: Grid) -> NDArray[np.int16]:
+    refuse_if_too_large(grid.shape.tolist())
+    centres_mm = grid.centres_of(np.arange(grid.shape.max())[:, None])
+    places = ((centres_mm - image.GetOrigin()) / image.GetSpacing()).T
+    along_axes = [axis[:count] for axis, count in zip(places, grid.shape, strict=True)]
+    return separable.sample(sitk.GetArrayViewFromImage(image), along_axes, kernels)
+
+
+def _resample_oblique(image: sitk.Image, grid: Grid) -> NDArray[np.int16]:
     refuse_if_too_large(grid.shape.tolist())
     resampled = sitk.Resample(
         image,
