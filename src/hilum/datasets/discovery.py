@@ -29,6 +29,7 @@ PARALLEL_READS = 8
 FILES_PER_REPORT = 1000
 # LUNA16's lung masks have the names of its scans, and macOS adds a folder to archives.
 FOREIGN_FOLDERS = {"seg-lungs-luna16", "__macosx"}
+UNFINISHED_IMPORT = "hilum-import-unfinished-"  # how the name of its notice begins
 NOT_UTF8 = re.compile("[\udc80-\udcff]")  # how Python keeps such bytes of a name
 
 
@@ -45,6 +46,12 @@ def visible_entries(source: Store, foreign: Set[str] = FOREIGN_FOLDERS) -> list[
     if len(entries) > MOST_FILES:
         raise RefusalError(
             f"{source.uri} is over the limit of {MOST_FILES:,} files. Give a folder within it."
+        )
+    if notices := [entry.key for entry in entries if f"/{UNFINISHED_IMPORT}" in f"/{entry.key}"]:
+        raise RefusalError(
+            f"An import to {source.uri} has not finished, so scans may lack slices. Let it end or "
+            f"run it again. {source.uri_of(notices[0])} lists its files; to give it up, delete "
+            "those and the list."
         )
     entries = [e for e in entries if not foreign & set(e.key.lower().split("/"))]
     if any(NOT_UTF8.search(entry.key) for entry in entries):

@@ -24,6 +24,8 @@ from hilum.store import Store
 
 Value = TypeVar("Value")
 
+SCAN_LISTS = ["seriesuids", "scans"]
+
 
 def index_source(
     source: Store, spec: Source, known: dict[str, FileFacts]
@@ -36,7 +38,7 @@ def index_source(
             f"{source.uri} holds no DICOM, NIfTI, MetaImage or NRRD scans, or does not exist. "
             "Point data.source or --source at the data."
         )
-    tables = _Tables(source, files, cases)
+    tables = SourceTables(source, files, cases)
     nodules = tables.read("annotations", spec.annotations, ["annotations"], read_nodules)
     if not nodules and (spec.is_first or not tables.used):  # a further source may be all healthy
         raise RefusalError(
@@ -44,7 +46,7 @@ def index_source(
             "Add one, or give the table's path as data.annotations."
         )
     excluded = tables.read("excluded", spec.excluded, ["annotations_excluded"], read_excluded)
-    listed = tables.read("scanList", spec.scan_list, ["seriesuids", "scans"], read_scan_list)
+    listed = tables.read("scanList", spec.scan_list, SCAN_LISTS, read_scan_list)
 
     if excluded and not excluded.keys() & {*cases, *listed, *nodules}:
         raise RefusalError(
@@ -75,7 +77,7 @@ def index_source(
     return manifest_of(source, cases.values(), files, notes), files
 
 
-class _Tables:
+class SourceTables:
     """Finds tables wherever the archives put them."""
 
     def __init__(self, source: Store, keys: Collection[str], scans: Collection[str]) -> None:

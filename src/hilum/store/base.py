@@ -1,12 +1,14 @@
 """The one interface to folders and buckets. Keys are relative and use forward slashes."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 MAKE_ROOM = "Make room in the store and run again; finished steps are kept."
+PART_BYTES = 8 << 20  # as in boto3 and the AWS CLI, so that one content gets one ETag
 
 
 class Entry(NamedTuple):
@@ -61,6 +63,14 @@ class Store(ABC):
     def upload(self, key: str, path: Path) -> None: ...
 
     @abstractmethod
+    def stream(self, key: str, content: IO[bytes], size_bytes: int, *, replace: bool) -> bool:
+        """As `create`, or with `replace` as `write`. Nothing lands if reading `content` fails."""
+
+    @abstractmethod
+    def sha256(self, key: str) -> str:
+        """Reads all of it, a part at a time."""
+
+    @abstractmethod
     def delete(self, key: str) -> None:
         """A missing key is no error here."""
 
@@ -88,3 +98,10 @@ class Store(ABC):
             return self.read(key)
         except FileNotFoundError:
             return None
+
+
+def sha256_from(content: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while part := content.read(PART_BYTES):
+        digest.update(part)
+    return digest.hexdigest()

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from hilum.errors import NO_SPACE, DiskFullError
 from hilum.store.base import MAKE_ROOM, Entry, Held, Store
@@ -56,20 +56,28 @@ class FolderStore(Store):
             return file.read(first_bytes)
 
     def write(self, key: str, data: bytes) -> None:
-        with self._draft(key, io.BytesIO(data)) as draft:
-            draft.replace(self.root / key)
+        self.stream(key, io.BytesIO(data), len(data), replace=True)
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._draft(key, io.BytesIO(data)) as draft:
+        return self.stream(key, io.BytesIO(data), len(data), replace=False)
+
+    def upload(self, key: str, path: Path) -> None:
+        with path.open("rb") as content:
+            self.stream(key, content, path.stat().st_size, replace=True)
+
+    def stream(self, key: str, content: IO[bytes], size_bytes: int, *, replace: bool) -> bool:
+        with self._draft(key, content) as draft:
+            if replace:
+                draft.replace(self.root / key)
+                return True
             try:
                 (self.root / key).hardlink_to(draft)
             except FileExistsError:
                 return False
         return True
 
-    def upload(self, key: str, path: Path) -> None:
-        with path.open("rb") as content, self._draft(key, content) as draft:
-            draft.replace(self.root / key)
+    def sha256(self, key: str) -> str:
+        return sha256_of(self.root / key)
 
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
@@ -101,7 +109,7 @@ class FolderStore(Store):
                 yield Held(key, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC))
 
     @contextmanager
-    def _draft(self, key: str, content: BinaryIO) -> Iterator[Path]:
+    def _draft(self, key: str, content: IO[bytes]) -> Iterator[Path]:
         """A hidden file beside `key`, complete and on disk."""
         draft = (self.root / key).with_name(f".{uuid.uuid4().hex}.draft")
         try:

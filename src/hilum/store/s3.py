@@ -3,22 +3,24 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import boto3
 from botocore.config import Config
 
+from hilum.errors import HilumError
 from hilum.settings import Settings
-from hilum.store.base import Entry, Held, Store
+from hilum.store.base import PART_BYTES, Entry, Held, Store, sha256_from
 from hilum.store.outages import patiently
 from hilum.store.s3_errors import ConflictError, explained
 
 Answer = TypeVar("Answer")
 
 PARALLEL_DOWNLOADS = 8
+MOST_PARTS = 10_000
 
 
 class S3Store(Store):
@@ -50,7 +52,7 @@ class S3Store(Store):
     def unfinished(self, folder: str, likely_keys: Sequence[str] = ()) -> Iterator[Held]:
         uploads = {
             (upload["Key"].removeprefix(self._prefix), upload["UploadId"]): upload["Initiated"]
-            for key in (f"{folder}/", *likely_keys)
+            for key in (folder and f"{folder}/", *likely_keys)
             for page in self._pages(key, "list_multipart_uploads", Prefix=self._prefix + key)
             for upload in page.get("Uploads", [])
         }
@@ -63,7 +65,8 @@ class S3Store(Store):
 
     def discard(self, held: Held) -> None:
         if held.upload is None:
-            return self.delete(held.key)
+            self.delete(held.key)
+            return
         abort = partial(self._client.abort_multipart_upload, UploadId=held.upload)
         with suppress(FileNotFoundError):
             self._ask(held.key, lambda: abort(**self._place(held.key)))
@@ -108,18 +111,57 @@ class S3Store(Store):
         self._ask(key, lambda: self._client.put_object(**self._place(key), Body=data))
 
     def create(self, key: str, data: bytes) -> bool:
-        put = partial(self._client.put_object, **self._place(key), Body=data, IfNoneMatch="*")
+        put = partial(self._client.put_object, **self._place(key), Body=data)
+        return self._if_absent(key, put)
+
+    def upload(self, key: str, path: Path) -> None:
+        self._ask(key, lambda: self._client.upload_file(str(path), **self._place(key)))
+
+    def stream(self, key: str, content: IO[bytes], size_bytes: int, *, replace: bool) -> bool:
+        # boto3's own transfers can neither outlast an outage nor insist that a key is absent.
+        with self._staged(key, content, size_bytes) as finish:
+            if not replace:
+                return self._if_absent(key, finish)
+            self._ask(key, finish)
+            return True
+
+    @contextmanager
+    def _staged(self, key: str, content: IO[bytes], size: int) -> Iterator[Callable[..., object]]:
+        """The request that makes the object appear."""
+        client, place = self._client, self._place(key)
+        if size < PART_BYTES:
+            yield partial(client.put_object, **place, Body=content.read())
+            return
+        upload = self._ask(key, partial(client.create_multipart_upload, **place))["UploadId"]
+        parts: list[Any] = []
+        try:
+            while part := content.read(max(PART_BYTES, size // MOST_PARTS + 1)):
+                number = len(parts) + 1
+                send = partial(client.upload_part, **place, UploadId=upload, PartNumber=number)
+                answer = self._ask(key, partial(send, Body=part))
+                parts.append({"PartNumber": number, "ETag": answer["ETag"]})
+            complete = partial(client.complete_multipart_upload, **place, UploadId=upload)
+            yield partial(complete, MultipartUpload={"Parts": parts})
+        finally:  # once it is complete, there is nothing left to abort
+            with suppress(FileNotFoundError, HilumError), explained(self.uri_of(key)):
+                client.abort_multipart_upload(**place, UploadId=upload)
+
+    def _if_absent(self, key: str, request: Callable[..., object]) -> bool:
         while True:
             try:
-                self._ask(key, put)
+                self._ask(key, partial(request, IfNoneMatch="*"))
                 return True
             except FileExistsError:
                 return False
             except ConflictError:  # Amazon's answer until the other writer has won or lost
                 time.sleep(0.2)
 
-    def upload(self, key: str, path: Path) -> None:
-        self._ask(key, lambda: self._client.upload_file(str(path), **self._place(key)))
+    def sha256(self, key: str) -> str:
+        def download() -> str:
+            with self._client.get_object(**self._place(key))["Body"] as body:
+                return sha256_from(cast(IO[bytes], body))
+
+        return self._ask(key, download)
 
     def delete(self, key: str) -> None:
         self._ask(key, lambda: self._client.delete_object(**self._place(key)))
