@@ -19,6 +19,11 @@ from hilum.telemetry import log, progress
 
 # Takes a case, its files and a folder to write to. It may raise RefusalError.
 Preparer = Callable[[Case, list[Path], Path], ScanRecord]
+Preparation = tuple[Callable[[Case], object], Preparer]  # as `prepare_share` takes them
+
+
+def prepared_key(task: str, inputs: object) -> str:
+    return step_key("prepare", task, inputs)
 
 
 def prepare_share(
@@ -27,7 +32,7 @@ def prepare_share(
     """Every case's record, once all shards are done. `inputs_of` gives all that `prepare` reads."""
     cases, opened = context.manifest.cases, cache(open_store)
     keys = {
-        scan: step_key("prepare", context.spec.task, inputs_of(case))
+        scan: prepared_key(context.spec.task, inputs_of(case))
         for scan, case in cases.items()
         if not case.refusal
     }

@@ -9,16 +9,19 @@ from hilum.imaging.blanking import blanked
 from hilum.imaging.graph_cut import METHODS
 from hilum.imaging.slicing import make_slices
 from hilum.spec.classification import Classification, Slicing
+from hilum.spec.run import RunSpec
 from hilum.steps.channels import refuse_odd_channels
 from hilum.steps.context import Context
-from hilum.steps.preprocess import prepare_share, publish_records
+from hilum.steps.preprocess import Preparation, prepare_share, publish_records
+
+
+def preparation(spec: RunSpec) -> Preparation:
+    settings = spec.block(Classification).preprocessing
+    return lambda case: (settings.for_key(), case.fingerprint), partial(_prepare, settings)
 
 
 def preprocess(context: Context) -> None:
-    settings = context.spec.block(Classification).preprocessing
-    records = prepare_share(
-        context, lambda case: (settings.for_key(), case.fingerprint), partial(_prepare, settings)
-    )
+    records = prepare_share(context, *preparation(context.spec))
     if records:
         refuse_odd_channels(records.values())
         publish_records(context, records)

@@ -8,16 +8,19 @@ from hilum.imaging.preprocessing import prepare
 from hilum.imaging.reading import read_ct
 from hilum.imaging.resampling import world_bounds
 from hilum.spec.detection import Detection, Preprocessing
+from hilum.spec.run import RunSpec
 from hilum.steps.context import Context
 from hilum.steps.detection.labels import check_against_labels
-from hilum.steps.preprocess import prepare_share, publish_records
+from hilum.steps.preprocess import Preparation, prepare_share, publish_records
+
+
+def preparation(spec: RunSpec) -> Preparation:
+    settings = spec.block(Detection).preprocessing
+    return lambda case: (settings.for_key(), case.fingerprint), partial(_prepare, settings)
 
 
 def preprocess(context: Context) -> None:
-    settings = context.spec.block(Detection).preprocessing
-    records = prepare_share(
-        context, lambda case: (settings.for_key(), case.fingerprint), partial(_prepare, settings)
-    )
+    records = prepare_share(context, *preparation(context.spec))
     if records:
         check_against_labels(context, records)
         publish_records(context, records)

@@ -11,20 +11,21 @@ from hilum.imaging.graph_cut import graph_cut_lungs
 from hilum.imaging.intensities import network_input
 from hilum.imaging.stack_files import numbered, read_mask, read_stack
 from hilum.imaging.stacks import resize_labels
+from hilum.spec.run import RunSpec
 from hilum.spec.segmentation import Segmentation
 from hilum.steps.channels import refuse_odd_channels
 from hilum.steps.context import Context
-from hilum.steps.preprocess import prepare_share, publish_records
+from hilum.steps.preprocess import Preparation, prepare_share, publish_records
 from hilum.steps.segmentation import shared
 
 
+def preparation(spec: RunSpec) -> Preparation:
+    task = spec.block(Segmentation)
+    return lambda case: (task.preparation, case.fingerprint, case.mask), partial(_prepare, task)
+
+
 def preprocess(context: Context) -> None:
-    task = context.spec.block(Segmentation)
-    records = prepare_share(
-        context,
-        lambda case: (task.preparation, case.fingerprint, case.mask),
-        partial(_prepare, task),
-    )
+    records = prepare_share(context, *preparation(context.spec))
     if records:
         refuse_odd_channels(records.values())
         publish_records(context, records)
