@@ -40,6 +40,7 @@ def small_disk(tmp_path_factory):
         command = [program("unshare"), "--map-root-user", "--mount", "sh", "-c", script, folder]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         holder = mounts.enter_context(subprocess.Popen(command, **pipes))
+        mounts.callback(holder.kill)  # a fork of the test may keep its input open
         assert holder.stdout.readline(), "this machine allows no mount namespace"
         return Path(f"/proc/{holder.pid}/root{folder}")
 

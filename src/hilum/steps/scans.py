@@ -52,7 +52,7 @@ class PreparedScans:
 
         def size(scan: str) -> int:
             files = self._context.store.entries(self._files(scan).prefix)
-            return sum(int(file.stamp.partition(":")[0]) for file in files) + OVERHEAD_BYTES
+            return sum(file.size_bytes for file in files) + OVERHEAD_BYTES
 
         scans = [case.id for case in cases]
         with ThreadPoolExecutor(PARALLEL_QUESTIONS) as pool:
