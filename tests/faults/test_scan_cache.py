@@ -23,24 +23,32 @@ from hilum.steps.scans import OVERHEAD_BYTES
 from hilum.store import open_store
 from tests.support.running import until
 
-SCANS = list("012345")
+SCANS = list("0123456")
 SHAPE = np.array([64, 64, 128])
 SCAN_BYTES = 2**20 + OVERHEAD_BYTES
 FORK = multiprocessing.get_context("fork")
 
 
-class Rig:
-    """Every voxel of a scan holds the scan's number."""
+@pytest.fixture(scope="module")
+def results(minio, tmp_path_factory):
+    """Every voxel of a scan holds the scan's number. The last scan is damaged."""
+    with pytest.MonkeyPatch.context() as environment:
+        results = Results(open_store(minio.new_bucket(environment)))
+    folder, grid = tmp_path_factory.mktemp("scan"), Grid(np.zeros(3), np.ones(3), SHAPE)
+    region = Region(np.ones((2, 2, 2), bool), Grid(np.zeros(3), SHAPE / 2, np.full(3, 2)))
+    for scan in SCANS:
+        PreparedScan(np.full(SHAPE, int(scan), np.int16), grid, region).save(folder)
+        results.publish(scan, RootModel({}), results.upload(scan, folder))
+    key = results[SCANS[-1]].files.key("hu.npy")
+    results.store.write(key, results.store.read(key)[:-1] + b"!")
+    return results
 
-    def __init__(self, store, scratch, tmp_path):
-        self.store, self.results, self.cache = store, Results(store), ScanCache(scratch)
+
+class Rig:
+    def __init__(self, results, scratch):
+        self.store, self.results, self.cache = results.store, results, ScanCache(scratch)
         self.slots = [Slot(self.cache, scan) for scan in SCANS]
         self.fetched, self.is_down, self.running = [], False, ExitStack()
-        grid = Grid(np.zeros(3), np.ones(3), SHAPE)
-        region = Region(np.ones((2, 2, 2), bool), Grid(np.zeros(3), SHAPE / 2, np.full(3, 2)))
-        for scan in SCANS:
-            PreparedScan(np.full(SHAPE, int(scan), np.int16), grid, region).save(tmp_path)
-            self.results.publish(scan, RootModel({}), self.results.upload(scan, tmp_path))
 
     def start(self, room_for):
         sizes = dict.fromkeys(SCANS, SCAN_BYTES)
@@ -58,9 +66,9 @@ class Rig:
 
 
 @pytest.fixture
-def rig(bucket, small_disk, tmp_path):
+def rig(results, small_disk):
     """Its disk holds three scans, and not four."""
-    rig = Rig(open_store(bucket), small_disk(4), tmp_path)
+    rig = Rig(results, small_disk(4))
     with rig.running:
         yield rig
 
@@ -77,7 +85,7 @@ def read_in_pairs(slots, seed):
 def test_forked_readers_get_the_right_voxels_from_a_disk_that_holds_half_of_them(rig):
     rig.start(room_for=3)
     with ProcessPoolExecutor(2, FORK) as pool:
-        list(pool.map(read_in_pairs, [rig.slots] * 2, range(2), timeout=60))
+        list(pool.map(read_in_pairs, [rig.slots[:-1]] * 2, range(2), timeout=60))
     assert len(rig.fetched) > len(SCANS)
     assert not rig.cache.failure()
 
@@ -112,13 +120,12 @@ def test_a_scan_stays_while_any_view_of_it_lives_and_not_once_its_reader_is_kill
 
 
 def test_damage_that_a_loader_meets_is_named_as_anywhere_else(rig):
-    key = rig.results["4"].files.key("hu.npy")
-    rig.store.write(key, rig.store.read(key)[:-1] + b"!")
+    key = rig.results[SCANS[-1]].files.key("hu.npy")
     rig.start(room_for=3)
-    rig.slots[4].expect()
+    rig.slots[-1].expect()
     until(rig.cache.failure, timeout_s=30)
 
-    loader = DataLoader(rig.slots[4:5], collate_fn=lambda s: s[0].open().grid, num_workers=1)
+    loader = DataLoader(rig.slots[-1:], collate_fn=lambda s: s[0].open().grid, num_workers=1)
     with pytest.raises(HilumError) as raised, rig.cache.naming_failures():
         list(loader)
     assert raised.value.reason == "Damaged"
