@@ -13,7 +13,7 @@ import numpy as np
 
 from hilum.detection.inference import detect
 from hilum.detection.losses import DetectionLoss
-from hilum.detection.network import RFCN
+from hilum.detection.network import TwoStage
 from hilum.detection.samples import Patches
 from hilum.imaging.geometry import Grid
 from hilum.imaging.prepared import PreparedScan, Region
@@ -29,8 +29,8 @@ def peak_gb():
 
 spec = load_run(Path(sys.argv[1])).spec
 detector, samples = spec.detection.models[0], spec.training.batch_size // spec.resources.processes
-network = RFCN(detector, spec.detection.preprocessing.spacing_mm, [5, 9, 18])
-patches = Patches(labelled_scans(1), [], spec.detection.sampling, seed=0)
+network = TwoStage(detector, spec.detection.preprocessing.spacing_mm, [5, 9, 18])
+patches = Patches(labelled_scans(1), {}, spec.detection.sampling, seed=0)
 batch, before_gb = collate([patches[n] for n in range(samples)]), peak_gb()
 sum(DetectionLoss(place(network, require_device("cpu")), detector)(batch).values()).backward()
 print(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from hilum.detection.backbones import folded
 from hilum.detection.inference import detect, whole_scan_maps
 from hilum.detection.tiling import tiles
 from hilum.imaging.prepared import Region, box
@@ -38,11 +39,23 @@ def test_tiles_leave_no_seams(scan, layers):
     torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["densenet", "resnet"])
+@torch.no_grad()
+def test_folding_batch_norm_changes_no_output(kind):
+    backbone = TINY.backbone.model_copy(update={"kind": kind, "layers": [1, 2, 1]})
+    network = random_network(TINY.model_copy(update={"backbone": backbone}))
+    hu = 300 * torch.randn(2, 16, 16, 16) - 500
+    network.train()(hu)  # so that its statistics are not the neutral ones
+    quick = folded(network)
+    assert not any(isinstance(layer, torch.nn.BatchNorm3d) for layer in quick.modules())
+    torch.testing.assert_close(quick(hu), network.eval()(hu), atol=1e-4, rtol=1e-4)
+
+
 def test_final_scores_come_from_the_position_sensitive_bins(scan):
     network = random_network()
     before = detect(network, scan, 99)
     # A pooling that ignored positions would average the same 27 maps, and notice nothing.
-    network.second_stage.register_forward_hook(lambda _, __, maps: maps.flip(-2))
+    network.second_stage.judge.register_forward_pre_hook(lambda _, bins: bins[0].flip(-2))
     after = detect(network, scan, 99)
 
     assert np.array_equal(before.proposals.rows(), after.proposals.rows())

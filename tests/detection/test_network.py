@@ -6,7 +6,7 @@ import torch
 
 from hilum.detection.anchors import anchor_diameters_mm, decode, encode
 from hilum.detection.losses import DetectionLoss
-from hilum.detection.position_sensitive import pool
+from hilum.detection.regions import RFCNHead, pool
 from hilum.detection.samples import Patches
 from hilum.spec.detection import Anchors, Sampling
 from hilum.training.batches import collate
@@ -27,17 +27,22 @@ def test_a_box_survives_its_coding():
     assert torch.allclose(decode(encode(box, anchor), anchor), box)
 
 
-def test_each_bin_pools_its_own_map_at_its_own_place():
-    """Channels 0 to 2 hold each cell's position, and channel 3 the number of the map."""
+def test_each_bin_pools_at_its_own_place():
     cell_mm = torch.tensor([2.0, 3.0, 4.0])
-    cells = torch.cartesian_prod(*map(torch.arange, (20, 15, 10))).view(1, 20, 15, 10, 1, 3)
-    numbers = torch.arange(27.0)[:, None].expand(1, 20, 15, 10, 27, 1)
-    maps = torch.cat([((cells + 0.5) * cell_mm).expand(1, 20, 15, 10, 27, 3), numbers], dim=-1)
-
-    pooled = pool(maps, torch.tensor([[[17.0, 21, 25, 12]]]), cell_mm, bins=3)[0, 0]
+    cells = torch.cartesian_prod(*map(torch.arange, (20, 15, 10))).view(1, 20, 15, 10, 3)
+    pooled = pool((cells + 0.5) * cell_mm, torch.tensor([[[17.0, 21, 25, 12]]]), cell_mm, bins=3)
     bin_centres_mm = torch.tensor(list(itertools.product([13, 17, 21], [17, 21, 25], [21, 25, 29])))
-    assert torch.allclose(pooled[:, :3], bin_centres_mm.float(), atol=1e-4)
-    assert torch.allclose(pooled[:, 3], torch.arange(27.0), atol=1e-4)
+    assert torch.allclose(pooled[0, 0], bin_centres_mm.float(), atol=1e-4)
+
+
+def test_votes_equal_those_pooled_from_whole_position_sensitive_score_maps():
+    head, features = RFCNHead(4, torch.ones(3), bins=2), 100 * torch.randn(1, 20, 20, 20, 4)
+    box, widened = torch.tensor([[[9.0, 10, 11, 5]]]), torch.tensor([[[9.0, 10, 11, 13]]])
+    scores = [
+        pool(features @ weights + head.judge.bias, widened, head.cell_mm, bins=2)[0, 0, number]
+        for number, weights in enumerate(head.judge.maps)
+    ]
+    torch.testing.assert_close(head.vote(features, box)[0, 0], torch.stack(scores).mean(dim=0))
 
 
 @pytest.mark.parametrize(
@@ -47,13 +52,14 @@ def test_each_bin_pools_its_own_map_at_its_own_place():
         {"pyramid": False},
         {"loss": "cross-entropy"},
         {"bins": 2},
-        {"backbone": TINY.backbone.model_copy(update={"kind": "resnet", "layers": [1, 2, 3]})},
+        {"kind": "faster-rcnn"},
+        {"backbone": TINY.backbone.model_copy(update={"kind": "resnet", "layers": [0, 2, 3]})},
     ],
 )
 def test_every_design_trains_all_of_its_weights(change):
     detector = TINY.model_copy(update=change)
     network = random_network(detector).train()
-    patches = Patches(labelled_scans(2), [], Sampling(patch_voxels=[32, 32, 24]), seed=0)
+    patches = Patches(labelled_scans(2), {}, Sampling(patch_voxels=[32, 32, 24]), seed=0)
     parts = DetectionLoss(network, detector)(collate([patches[n] for n in range(8)]))
     sum(parts.values()).backward()
     assert all(0 < part < torch.inf for part in parts.values())
@@ -61,7 +67,7 @@ def test_every_design_trains_all_of_its_weights(change):
 
 
 def test_losses_are_float32_under_mixed_precision():
-    patches = Patches(labelled_scans(1), [], Sampling(patch_voxels=[24, 24, 24]), seed=0)
+    patches = Patches(labelled_scans(1), {}, Sampling(patch_voxels=[24, 24, 24]), seed=0)
     batch, loss = collate([patches[n] for n in range(4)]), DetectionLoss(random_network(), TINY)
     with torch.autocast("cpu", torch.bfloat16):
         mixed = loss(batch)

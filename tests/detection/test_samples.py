@@ -3,7 +3,8 @@ import torch
 
 from hilum.detection.augmentation import View
 from hilum.detection.pasting import paste
-from hilum.detection.samples import LabelledScan, Patches
+from hilum.detection.samples import Patches
+from hilum.detection.sites import LabelledScan
 from hilum.imaging.geometry import Spheres
 from hilum.spec.detection import Sampling
 from tests.support.scans import findings, labelled_scans, noisy_scan
@@ -26,7 +27,7 @@ def test_a_label_follows_its_nodule_through_every_augmentation():
 
 def test_a_patch_depends_on_its_index_and_seed_alone():
     def patch(index, seed):
-        return Patches(labelled_scans(2), [], Sampling(patch_voxels=[16] * 3), seed)[index]["hu"]
+        return Patches(labelled_scans(2), {}, Sampling(patch_voxels=[16] * 3), seed)[index]["hu"]
 
     assert torch.equal(patch(5, 0), patch(5, 0))
     assert not torch.equal(patch(5, 0), patch(6, 0))
@@ -42,8 +43,8 @@ def test_patches_return_to_mined_false_positives():
         patches = Patches(scans, mined, spec, seed=0)
         return np.mean([patches[n]["hu"].max() > -300 for n in range(40)])
 
-    assert share_showing_the_ball([]) < 0.2
-    assert share_showing_the_ball([(0, np.array(BALL[:3]))]) > 0.9
+    assert share_showing_the_ball({}) < 0.2
+    assert share_showing_the_ball({0: np.array([BALL[:3]])}) > 0.9
 
 
 def test_a_pasted_nodule_is_labelled_where_it_lies_and_covers_no_other_finding():

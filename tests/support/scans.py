@@ -6,8 +6,8 @@ import SimpleITK as sitk
 import torch
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from hilum.detection.network import RFCN
-from hilum.detection.samples import LabelledScan
+from hilum.detection.network import TwoStage
+from hilum.detection.sites import LabelledScan
 from hilum.imaging.geometry import Findings, Grid, Marks, Spheres
 from hilum.imaging.prepared import PreparedScan, Region
 from hilum.spec.detection import Detector
@@ -42,9 +42,9 @@ def labelled_scans(count):
 def random_network(detector=TINY, anchors_mm=(5.0, 20.0)):
     """With weights large enough for every output to depend on its whole field of view."""
     torch.manual_seed(0)
-    network = RFCN(detector, [1.0, 1.0, 1.0], list(anchors_mm))
+    network = TwoStage(detector, [1.0, 1.0, 1.0], list(anchors_mm))
     for weight in network.parameters():
-        if weight.ndim == 5:
+        if weight.ndim >= 3:
             torch.nn.init.kaiming_normal_(weight)
     return network.eval()
 

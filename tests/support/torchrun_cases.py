@@ -33,8 +33,11 @@ class MemorySink:
     def __init__(self):
         self.saved = []
 
-    def save(self, checkpoint):
+    def save_soon(self, checkpoint, at_step):
         self.saved.append(checkpoint)
+
+    def wait(self):
+        pass
 
     def latest(self):
         return self.saved[-1] if self.saved else None

@@ -256,6 +256,10 @@ spec:
                         minimum: 0
                         type: integer
                         description: 'Training scans that are searched for false positives after each epoch, in turn. Default: 100.'
+                      scansAtOnce:
+                        minimum: 2
+                        type: integer
+                        description: 'Training scans that patches are cut from at any moment. Only these need scratch space. Default: 64.'
                   models:
                     maxItems: 16
                     minItems: 1
@@ -278,6 +282,19 @@ spec:
                         startFrom:
                           type: string
                           description: A complete run's name, or a model's URI, whose weights each fold starts from.
+                        kind:
+                          enum:
+                          - rfcn
+                          - faster-rcnn
+                          - multi-view-cnn
+                          - multi-view-dbn
+                          type: string
+                          description: 'A two-stage 3D detector, or a classifier of the candidates that `candidatesFrom` finds. Default: "rfcn".'
+                        rateFactor:
+                          type: number
+                          description: 'Multiplies `training.learningRates` for this model. Default: 1.'
+                          minimum: 0
+                          exclusiveMinimum: true
                         backbone:
                           type: object
                           properties:
@@ -293,9 +310,8 @@ spec:
                               type: array
                               description: '3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16. Default: [2, 4, 4].'
                               items:
-                                type: integer
                                 minimum: 0
-                                exclusiveMinimum: true
+                                type: integer
                             channels:
                               type: integer
                               description: 'Width at the start of the first stage. Each later stage doubles it. Default: 32.'
@@ -346,7 +362,33 @@ spec:
                           maximum: 5
                           minimum: 2
                           type: integer
-                          description: 'Position-sensitive bins along each side of a region. Default: 3.'
+                          description: 'Bins along each side of a region. Default: 3.'
+                        candidatesFrom:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'For the multi-view kinds: the two-stage model of this run whose marks are classified.'
+                        views:
+                          type: object
+                          description: For the multi-view kinds, which take none of `backbone` to `bins`.
+                          properties:
+                            pixels:
+                              maximum: 65
+                              minimum: 9
+                              type: integer
+                              description: 'Side of each of the nine planes through a candidate. An odd one centres them exactly. Default: 21.'
+                            widths:
+                              maxItems: 6
+                              type: array
+                              description: Channels of each convolution, or hidden units of each RBM. Empty is 16, 32, 48, or 512, 256.
+                              items:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                            pretrainingEpochs:
+                              minimum: 0
+                              type: integer
+                              description: 'Passes that each RBM makes over 18,000 planes, before the whole network is fine-tuned. Default: 5.'
                   ensemble:
                     required:
                     - members
@@ -721,6 +763,10 @@ spec:
                       type: number
                       minimum: 0
                       exclusiveMinimum: true
+                  trialEpochs:
+                    minimum: 1
+                    type: integer
+                    description: 'Makes a sweep short: each rate trains for this many rounds, and only the best then trains for `epochs`.'
                   warmupSteps:
                     minimum: 0
                     type: integer

@@ -1,11 +1,12 @@
 """Random views of a scan: mirrored, turned, scaled, and as another scanner might have seen it."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
@@ -19,9 +20,20 @@ OFF_CENTRE_SHARE = 0.3
 
 def random_pose(rng: np.random.Generator) -> tuple[Floats, float]:
     """A rotation, perhaps mirrored, and a scale."""
-    angles_deg = rng.uniform(-1, 1, 3) * [LARGEST_TILT_DEG, LARGEST_TILT_DEG, 180]
-    rotation = Rotation.from_euler("xyz", angles_deg, degrees=True).as_matrix()
-    return rotation * rng.choice([-1, 1], 3), LARGEST_SCALE ** rng.uniform(-1, 1)
+    turn = np.diag(rng.integers(2, size=3) * 2.0 - 1)
+    for axis, largest_deg in enumerate([LARGEST_TILT_DEG, LARGEST_TILT_DEG, 180]):
+        angle = math.radians(rng.uniform(-largest_deg, largest_deg))
+        plane = [(axis + 1) % 3, (axis + 2) % 3]
+        cos, sin = math.cos(angle), math.sin(angle)
+        turn[plane] = [[cos, -sin], [sin, cos]] @ turn[plane]
+    return turn, LARGEST_SCALE ** rng.uniform(-1, 1)
+
+
+@lru_cache(maxsize=64)
+def voxel_offsets(*shape: int) -> Tensor:
+    """(x, y, z, 4): each voxel's offset from the middle, and a one for affine maps to shift by."""
+    axes = [torch.arange(side) - (side - 1) / 2 for side in shape]
+    return torch.cartesian_prod(*axes, torch.ones(1)).view(*shape, 4)
 
 
 @dataclass(frozen=True)
@@ -63,11 +75,9 @@ class View:
         # grid_sample wants z, y, x, scaled so that the window runs from -1 to 1.
         half_window_mm = (stop - start) * scan.grid.spacing_mm / 2
         middle_mm = scan.grid.corner_mm + start * scan.grid.spacing_mm + half_window_mm
-        grid = torch.tensor((self.centre_mm - middle_mm) / half_window_mm).float().flip(0)
-        for axis, side in enumerate(self.shape):
-            step = self.turn[:, axis] * self.spacing_mm[axis] / self.scale / half_window_mm
-            ticks = torch.arange(side) - (side - 1) / 2
-            grid = grid[..., None, :] + ticks[:, None] * torch.tensor(step).float().flip(0)
+        steps_mm = (self.turn * self.spacing_mm / self.scale).T
+        affine = np.vstack([steps_mm, self.centre_mm - middle_mm]) / half_window_mm
+        grid = voxel_offsets(*self.shape) @ torch.from_numpy(affine[:, ::-1].astype(np.float32))
         return grid_sample(window[None, None], grid[None], align_corners=False)[0, 0]
 
 

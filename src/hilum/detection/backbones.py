@@ -1,9 +1,15 @@
 """3D DenseNet and ResNet backbones. Each stage halves the resolution and then refines it."""
 
+import copy
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from hilum.spec.detection import Backbone
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -15,6 +21,15 @@ def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn
 
 def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     return conv_norm(inputs, outputs, kernel, stride).append(nn.ReLU(inplace=True))
+
+
+def folded(network: Network) -> Network:
+    """A copy for inference, with each batch norm folded into the convolution before it."""
+    network = copy.deepcopy(network).eval()
+    for layers in list(network.modules()):
+        if isinstance(layers, nn.Sequential) and isinstance(layers[0], nn.Conv3d):
+            layers[0], layers[1] = fuse_conv_bn_eval(layers[0], layers[1]), nn.Identity()
+    return network
 
 
 class DenseBlock(nn.Module):

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from hilum.detection.anchors import decode
+from hilum.detection.backbones import folded
 from hilum.detection.clustering import survivors
-from hilum.detection.network import RFCN, Maps
+from hilum.detection.network import Maps, TwoStage
 from hilum.detection.tiling import tiles
 from hilum.imaging.geometry import Floats, Marks
 from hilum.imaging.prepared import PreparedScan, box
@@ -25,8 +26,8 @@ class Detections:
 
 
 @torch.inference_mode()
-def detect(network: RFCN, scan: PreparedScan, tile_megavoxels: float) -> Detections:
-    network.eval()
+def detect(network: TwoStage, scan: PreparedScan, tile_megavoxels: float) -> Detections:
+    network = folded(network)
     maps = whole_scan_maps(network, scan, tile_megavoxels)
     boxes, logits = (values[0] for values in network.propose(maps))
     peaks = logits.isfinite() & boxes.isfinite().all(dim=1)
@@ -38,13 +39,13 @@ def detect(network: RFCN, scan: PreparedScan, tile_megavoxels: float) -> Detecti
     best = best[survivors(peak_marks[best])][:MOST_MARKS_PER_SCAN]
     proposals, boxes = peak_marks[best], boxes[best.tolist()]
 
-    votes = network.second_stage.vote(maps.scores, boxes[None])[0]
+    votes = network.second_stage.vote(maps.features, boxes[None])[0]
     refined = _marks(decode(votes[:, 1:], boxes), votes[:, 0], scan.grid.corner_mm)
     candidates = replace(proposals, probabilities=refined.probabilities)
     return Detections(proposals, candidates, refined[survivors(refined)])
 
 
-def whole_scan_maps(network: RFCN, scan: PreparedScan, tile_megavoxels: float) -> Maps:
+def whole_scan_maps(network: TwoStage, scan: PreparedScan, tile_megavoxels: float) -> Maps:
     """The maps that one pass over the scan would give, computed a tile at a time.
 
     Boxes are only drawn from the joined maps, so none can be cut or doubled at a tile's edge.
@@ -54,7 +55,7 @@ def whole_scan_maps(network: RFCN, scan: PreparedScan, tile_megavoxels: float) -
     joined: list[Tensor] = []
     for tile in tiles(shape, network.stride, network.reach_voxels, tile_megavoxels * 1e6):
         maps = network(torch.from_numpy(scan.window(tile.start, tile.stop))[None].to(device))
-        for number, part in enumerate([maps.scores, *maps.proposals]):
+        for number, part in enumerate([maps.features, *maps.proposals]):
             stride = (tile.stop - tile.start) // part.shape[1:4]
             if number == len(joined):
                 joined.append(part.new_empty(1, *(shape // stride), *part.shape[4:]))

@@ -10,7 +10,7 @@ from torch.nn.functional import smooth_l1_loss, softplus
 
 from hilum.detection.anchors import encode
 from hilum.detection.matching import Matches, match_anchors, match_proposals
-from hilum.detection.network import RFCN, Maps
+from hilum.detection.network import Maps, TwoStage
 from hilum.spec.detection import Detector
 
 FOCAL_GAMMA = 2.0
@@ -43,7 +43,7 @@ def box_loss(deltas: Tensor, boxes: Tensor, matches: Matches) -> Tensor:
 class DetectionLoss(nn.Module):
     """A batch of patches to the named parts of its mean loss."""
 
-    def __init__(self, network: RFCN, spec: Detector) -> None:
+    def __init__(self, network: TwoStage, spec: Detector) -> None:
         super().__init__()
         self.network = network
         self._class_loss = focal_loss if spec.loss == "focal" else cross_entropy
@@ -69,7 +69,7 @@ class DetectionLoss(nn.Module):
         best = logits.topk(PROPOSALS_PER_PATCH, dim=1).indices
         boxes = torch.cat([boxes.take_along_dim(best[..., None], dim=1), batch["regions"]], dim=1)
         matches = match_proposals(boxes, batch["nodules"], batch["excluded"])
-        votes = self.network.second_stage.vote(maps.scores, boxes)
+        votes = self.network.second_stage.vote(maps.features, boxes)
         return self._parts("region", votes, boxes, matches)
 
     def _parts(

@@ -1,4 +1,4 @@
-"""The 3D R-FCN, put together. Boxes are in millimetres from the corner of the input."""
+"""The 3D R-FCN and Faster R-CNN. Boxes are in millimetres from the corner of the input."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from hilum.detection.backbones import Stages
-from hilum.detection.position_sensitive import PositionSensitiveHead
 from hilum.detection.proposals import ProposalHead
 from hilum.detection.pyramid import FeaturePyramid
+from hilum.detection.regions import FasterRCNNHead, RFCNHead
 from hilum.spec.detection import Detector
 
 WINDOW_HU = (-1024.0, 400.0)
@@ -16,13 +16,19 @@ LARGEST_ANCHOR_IN_CELLS = 4
 
 
 class Maps(NamedTuple):
-    """Everything that the convolutions produce. Each is (batch, x, y, z, ..., OUTPUTS)."""
+    """Everything that the convolutions produce."""
 
-    scores: Tensor
-    proposals: list[Tensor]
+    features: Tensor  # (batch, x, y, z, channel), for the second stage
+    proposals: list[Tensor]  # (batch, x, y, z, anchor, OUTPUTS)
 
 
-class RFCN(nn.Module):
+def windowed(hu: Tensor) -> Tensor:
+    """From air at 0 to dense bone at 1."""
+    low, high = WINDOW_HU
+    return hu.float().clamp(low, high).sub_(low).div_(high - low)
+
+
+class TwoStage(nn.Module):
     def __init__(self, spec: Detector, spacing_mm: list[float], anchors_mm: list[float]) -> None:
         super().__init__()
         self.backbone = Stages(spec.backbone)
@@ -40,7 +46,8 @@ class RFCN(nn.Module):
             for level, diameters_mm in anchors_by_level.items()
         ]
         self.first_stage = nn.ModuleList(self.proposal_heads)
-        self.second_stage = PositionSensitiveHead(spec.head_channels, cells_mm[0], spec.bins)
+        head = FasterRCNNHead if spec.kind == "faster-rcnn" else RFCNHead
+        self.second_stage = head(spec.head_channels, cells_mm[0], spec.bins)
 
         # The sides of an input must be multiples of this.
         self.stride = self.backbone.strides[-1]
@@ -49,8 +56,7 @@ class RFCN(nn.Module):
 
     def forward(self, hu: Tensor) -> Maps:
         """From (batch, x, y, z) in Hounsfield units."""
-        low, high = WINDOW_HU
-        image = (hu.float().clamp(low, high) - low) * (2 / (high - low)) - 0.5
+        image = windowed(hu).mul_(2).sub_(0.5)
         levels = self.pyramid(self.backbone(image[..., None].movedim(-1, 1)))
         heads = zip(self.proposal_heads, self._proposal_levels, strict=True)
         return Maps(self.second_stage(levels[0]), [head(levels[level]) for head, level in heads])

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hilum.detection.augmentation import View, random_pose
+from hilum.detection.augmentation import View, random_pose, voxel_offsets
 from hilum.imaging.geometry import Floats
 from hilum.imaging.prepared import PreparedScan, box
 
@@ -35,11 +35,12 @@ def paste(
         return None
 
     copy = View(nodule[:3], turn, scale, (2 * half + 1).tolist(), spacing_mm).cut(donor)
-    offsets_mm = (np.moveaxis(np.indices(copy.shape), 0, -1) - half) * spacing_mm
-    opacity = ((radius_mm + FADE_MM - np.linalg.norm(offsets_mm, axis=-1)) / FADE_MM).clip(0, 1)
+    offsets = voxel_offsets(*copy.shape)[..., :3]
+    from_centre_mm = (offsets.square() @ torch.from_numpy(spacing_mm**2).float()).sqrt()
+    opacity = ((radius_mm + FADE_MM - from_centre_mm) / FADE_MM).clamp(0, 1)
     start, stop = np.clip([voxel - half, voxel + half + 1], 0, hu.shape)
     part = box(start - voxel + half, stop - voxel + half)
     site = hu[box(start, stop)]
     # Only ever denser, so that vessels and the wall at the site stay whole.
-    site += torch.tensor(opacity[part]).float() * (copy[part] - site).clamp(min=0)
+    site += opacity[part] * (copy[part] - site).clamp(min=0)
     return np.array([*centre_mm, 2 * radius_mm])

@@ -13,14 +13,9 @@ OUTPUTS = 5  # a logit and four box deltas
 PRIOR_PROBABILITY = 0.002
 
 
-def prediction_layers(channels: int, predictions: int, prior: float) -> nn.Sequential:
-    """Features to `predictions` sets of OUTPUTS, starting at the probability `prior`."""
-    last = nn.Conv3d(channels, predictions * OUTPUTS, kernel_size=1)
-    nn.init.normal_(last.weight, std=0.01)
-    bias = torch.zeros(predictions, OUTPUTS)
-    bias[:, 0] = math.log(prior / (1 - prior))
-    last.bias = nn.Parameter(bias.flatten())
-    return nn.Sequential(conv_norm_relu(channels, channels), last)
+def start_at_prior(probability: float) -> Tensor:
+    """(OUTPUTS,): a bias that moves no box, and scores all at `probability`."""
+    return torch.tensor([math.log(probability / (1 - probability)), 0, 0, 0, 0])
 
 
 class ProposalHead(nn.Module):
@@ -29,7 +24,10 @@ class ProposalHead(nn.Module):
 
     def __init__(self, channels: int, cell_mm: Tensor, diameters_mm: list[float]) -> None:
         super().__init__()
-        self.layers = prediction_layers(channels, len(diameters_mm), PRIOR_PROBABILITY)
+        last = nn.Conv3d(channels, len(diameters_mm) * OUTPUTS, kernel_size=1)
+        nn.init.normal_(last.weight, std=0.01)
+        last.bias = nn.Parameter(start_at_prior(PRIOR_PROBABILITY).repeat(len(diameters_mm)))
+        self.layers = nn.Sequential(conv_norm_relu(channels, channels), last)
         self.register_buffer("cell_mm", cell_mm, persistent=False)
         self.register_buffer("diameters_mm", torch.tensor(diameters_mm).float(), persistent=False)
 

@@ -1,7 +1,6 @@
-"""Training patches: around nodules, around mined false positives, and anywhere in the lungs."""
+"""Training patches for the two-stage detectors, with their boxes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,17 +9,11 @@ from torch.utils.data import Dataset
 
 from hilum.detection.augmentation import View, vary_intensity
 from hilum.detection.pasting import paste
-from hilum.imaging.geometry import Findings, Floats
-from hilum.imaging.prepared import ScanOpener
+from hilum.detection.sites import LabelledScan, RotatingSites, Site, Sites
+from hilum.imaging.geometry import Floats
 from hilum.spec.detection import Sampling
 
 REGIONS_PER_PATCH = 2
-
-
-@dataclass(frozen=True)
-class LabelledScan:
-    open: ScanOpener
-    findings: Findings
 
 
 class Patches(Dataset[dict[str, Tensor]]):
@@ -29,56 +22,42 @@ class Patches(Dataset[dict[str, Tensor]]):
     def __init__(
         self,
         scans: Sequence[LabelledScan],
-        hard_negatives: Sequence[tuple[int, Floats]],
+        hard_negatives: Mapping[int, Floats],
         spec: Sampling,
         seed: int,
     ) -> None:
-        self._scans, self._hard_negatives = scans, hard_negatives
+        self._sites = RotatingSites(scans, hard_negatives, spec.scans_at_once, seed)
         self._spec, self._seed = spec, seed
-        self._nodules = [
-            (number, nodule)
-            for number, scan in enumerate(scans)
-            for nodule in scan.findings.nodules.rows()
-        ]
-        # Large nodules are rare, and the worst to miss.
-        weights = np.concatenate([scan.findings.nodules.diameters_mm for scan in scans])
-        self._nodule_odds = weights / weights.sum()
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
-        rng = np.random.default_rng([self._seed, index])
-        number, point_mm = self._choose_site(rng)
-        scan, findings = self._scans[number].open(), self._scans[number].findings
-        if point_mm is None:
-            point_mm = scan.region.random_point(rng)
-        view = View.around(point_mm, self._spec.patch_voxels, scan.grid.spacing_mm, rng)
+        rng, sites = np.random.default_rng([self._seed, index]), self._sites[index]
+        host, site = self._choose_site(sites, rng)
+        scan = host.open()
+        view = View.around(site[:3], self._spec.patch_voxels, scan.grid.spacing_mm, rng)
 
-        nodules = view.boxes(findings.nodules)
+        nodules = view.boxes(host.findings.nodules)
         inside = ((nodules[:, :3] > 0) & (nodules[:, :3] < view.extent_mm)).all(axis=1)
         # A nodule that only reaches into the patch is no target, and no background either.
-        excluded = np.concatenate([view.boxes(findings.excluded), nodules[~inside]])
+        excluded = np.concatenate([view.boxes(host.findings.excluded), nodules[~inside]])
         hu, nodules = view.cut(scan), nodules[inside]
         for _ in range(rng.integers(self._spec.pasted_nodules + 1)):
-            number, nodule = self._random_nodule(rng)
+            donor, nodule = sites.nodule(rng)
             taken = np.concatenate([nodules, excluded])
-            if (pasted := paste(hu, taken, self._scans[number].open(), nodule, rng)) is not None:
+            if (pasted := paste(hu, taken, donor.open(), nodule, rng)) is not None:
                 nodules = np.vstack([nodules, pasted])
         return {
             "hu": vary_intensity(hu, rng),
             "nodules": _padded(nodules),
             "excluded": _padded(excluded),
-            "regions": torch.tensor(_regions(nodules, view.extent_mm, rng)).float(),
+            "regions": torch.from_numpy(_regions(nodules, view.extent_mm, rng)).float(),
         }
 
-    def _random_nodule(self, rng: np.random.Generator) -> tuple[int, Floats]:
-        return self._nodules[rng.choice(len(self._nodules), p=self._nodule_odds)]
-
-    def _choose_site(self, rng: np.random.Generator) -> tuple[int, Floats | None]:
+    def _choose_site(self, sites: Sites, rng: np.random.Generator) -> Site:
         if rng.random() < self._spec.nodule_share:
-            number, nodule = self._random_nodule(rng)
-            return number, nodule[:3]
-        if self._hard_negatives and rng.random() < self._spec.hard_negative_share:
-            return self._hard_negatives[int(rng.integers(len(self._hard_negatives)))]
-        return int(rng.integers(len(self._scans))), None
+            return sites.nodule(rng)
+        if sites.mistakes and rng.random() < self._spec.hard_negative_share:
+            return sites.mistake(rng)
+        return sites.anywhere(rng)
 
 
 def _regions(nodules: Floats, extent_mm: Floats, rng: np.random.Generator) -> Floats:

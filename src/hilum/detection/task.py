@@ -9,9 +9,9 @@ import torch
 from hilum.detection.anchors import anchor_diameters_mm
 from hilum.detection.inference import detect
 from hilum.detection.losses import DetectionLoss
-from hilum.detection.matching import CLEARANCE_MM
-from hilum.detection.network import RFCN
-from hilum.detection.samples import LabelledScan, Patches
+from hilum.detection.network import TwoStage
+from hilum.detection.samples import Patches
+from hilum.detection.sites import LabelledScan, false_positives
 from hilum.imaging.geometry import Marks
 from hilum.scoring.froc import Froc
 from hilum.scoring.matching import match
@@ -19,6 +19,11 @@ from hilum.spec.detection import Detector, Sampling
 from hilum.training.world import World
 
 HARD_NEGATIVES_PER_SCAN = 40
+
+
+def cpm_of(mark_rows: Sequence[list[list[float]]], scans: Sequence[LabelledScan]) -> float:
+    pairs = zip(mark_rows, scans, strict=True)
+    return Froc([match(Marks.from_rows(rows), scan.findings) for rows, scan in pairs]).cpm()
 
 
 class DetectionTask:
@@ -41,31 +46,27 @@ class DetectionTask:
         self.anchors_mm = anchors_mm or anchor_diameters_mm(detector.anchors, sizes_mm)
         spacing_mm = training_scans[0].open().grid.spacing_mm.tolist()
         torch.manual_seed(self._seed)
-        self.network = RFCN(detector, spacing_mm, self.anchors_mm)
+        self.network = TwoStage(detector, spacing_mm, self.anchors_mm)
         self.loss = DetectionLoss(self.network, detector)
         # The false positives last found in each training scan, by the scan's number.
         self.memory: dict[str, Any] = {}
 
     def samples(self) -> Patches:
-        hard_negatives = [
-            (int(number), np.array(point_mm))
-            for number, points_mm in self.memory.items()
-            for point_mm in points_mm
-        ]
+        hard_negatives = {int(scan): np.array(points) for scan, points in self.memory.items()}
         return Patches(self._training, hard_negatives, self._sampling, self._seed)
 
     def validate(self, world: World) -> float:
         """The CPM of whole validation scans."""
-        found = world.map("validating", self._mark_rows, self._validation)
-        pairs = zip(found, self._validation, strict=True)
-        return Froc([match(Marks.from_rows(rows), scan.findings) for rows, scan in pairs]).cpm()
+        found = world.map("validating", self._mark_rows, self._validation, lambda s: s.expect())
+        return cpm_of(found, self._validation)
 
     def prepare_epoch(self, world: World, epoch: int) -> None:
         """Mine hard negatives in the next few training scans."""
         count = min(self._sampling.mined_scans, len(self._training))
         order = np.random.default_rng(self._seed).permutation(len(self._training))
         numbers = order.take(range((epoch - 1) * count, epoch * count), mode="wrap")
-        mined = world.map("mining", self._false_positives, [self._training[n] for n in numbers])
+        scans = [self._training[number] for number in numbers]
+        mined = world.map("mining", self._false_positives, scans, lambda scan: scan.expect())
         self.memory |= dict(zip(map(str, numbers), mined, strict=True))
 
     def _mark_rows(self, scan: LabelledScan) -> list[list[float]]:
@@ -74,8 +75,8 @@ class DetectionTask:
         return rows
 
     def _false_positives(self, scan: LabelledScan) -> list[list[float]]:
-        points_mm = Marks.from_rows(self._mark_rows(scan)).centres_mm
-        for known in (scan.findings.nodules, scan.findings.excluded):
-            points_mm = points_mm[~known.hold(points_mm, CLEARANCE_MM).any(axis=1)]
+        points_mm = false_positives(
+            Marks.from_rows(self._mark_rows(scan)), scan.findings
+        ).centres_mm
         worst: list[list[float]] = points_mm[:HARD_NEGATIVES_PER_SCAN].round(1).tolist()
         return worst

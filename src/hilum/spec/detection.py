@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic.alias_generators import to_camel
 
 from hilum.spec.base import Block, Name
 from hilum.spec.lung_masks import THRESHOLD, LungMasking
@@ -21,7 +22,7 @@ class Preprocessing(LungMasking):
 class Backbone(Block):
     kind: Literal["densenet", "resnet"] = "densenet"
     """Dense blocks, or residual blocks of the same depth."""
-    layers: list[PositiveInt] = Field(default=[2, 4, 4], min_length=2, max_length=4)
+    layers: list[NonNegativeInt] = Field(default=[2, 4, 4], min_length=2, max_length=4)
     """3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16."""
     channels: PositiveInt = 32
     """Width at the start of the first stage. Each later stage doubles it."""
@@ -38,9 +39,22 @@ class Anchors(Block):
     """The sizes of `fixed` anchors."""
 
 
+class Views(Block):
+    pixels: int = Field(default=21, ge=9, le=65)
+    """Side of each of the nine planes through a candidate. An odd one centres them exactly."""
+    widths: list[PositiveInt] = Field(default=[], max_length=6)
+    """Channels of each convolution, or hidden units of each RBM. Empty is 16, 32, 48, or 512, 256."""
+    pretraining_epochs: int = Field(default=5, ge=0)
+    """Passes that each RBM makes over 18,000 planes, before the whole network is fine-tuned."""
+
+
 class Detector(Model):
     name: Name = "rfcn"
     """What reports and `ensemble.members` call this model."""
+    kind: Literal["rfcn", "faster-rcnn", "multi-view-cnn", "multi-view-dbn"] = "rfcn"
+    """A two-stage 3D detector, or a classifier of the candidates that `candidatesFrom` finds."""
+    rate_factor: float = Field(default=1, gt=0)
+    """Multiplies `training.learningRates` for this model."""
     backbone: Backbone = Backbone()
     pyramid: bool = True
     """Whether a feature pyramid joins the stages. Without it the heads see only the last."""
@@ -50,9 +64,24 @@ class Detector(Model):
     loss: Literal["focal", "cross-entropy"] = "focal"
     """Classification loss of both stages."""
     bins: int = Field(default=3, ge=2, le=5)
-    """Position-sensitive bins along each side of a region."""
+    """Bins along each side of a region."""
+    candidates_from: Name | None = None
+    """For the multi-view kinds: the two-stage model of this run whose marks are classified."""
+    views: Views = Views()
+    """For the multi-view kinds, which take none of `backbone` to `bins`."""
 
-    SHAPING = {"backbone", "pyramid", "head_channels", "bins"}
+    SHAPING = {"kind", "backbone", "pyramid", "head_channels", "bins", "views"}
+
+    @model_validator(mode="after")
+    def _settings_suit_the_kind(self) -> Self:
+        is_multi_view = self.kind.startswith("multi-view")
+        if is_multi_view != (self.candidates_from is not None):
+            raise ValueError("the multi-view kinds need candidatesFrom, and the others take none")
+        two_stage = ("backbone", "pyramid", "head_channels", "anchors", "loss", "bins")
+        for name in two_stage if is_multi_view else ("views",):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{to_camel(name)} has no effect on {self.kind}; remove it")
+        return self
 
 
 class Sampling(Block):
@@ -68,6 +97,8 @@ class Sampling(Block):
     """Most copies of training nodules to paste into a patch. It helps where nodules are few."""
     mined_scans: int = Field(default=100, ge=0)
     """Training scans that are searched for false positives after each epoch, in turn."""
+    scans_at_once: int = Field(default=64, ge=2)
+    """Training scans that patches are cut from at any moment. Only these need scratch space."""
 
 
 class Ensemble(Block):
@@ -92,6 +123,19 @@ class Detection(Block):
         starts = [model.start_from for model in self.models]
         return [name for name in (*starts, self.preprocessing.mask_model) if name]
 
+    def model(self, name: str) -> Detector:
+        return next(model for model in self.models if model.name == name)
+
+    @model_validator(mode="after")
+    def _candidates_have_a_generator(self) -> Self:
+        generators = [model.name for model in self.models if not model.candidates_from]
+        for model in self.models:
+            if model.candidates_from and model.candidates_from not in generators:
+                raise ValueError(
+                    f"{model.name}'s candidatesFrom must name an rfcn or faster-rcnn among models"
+                )
+        return self
+
     @model_validator(mode="after")
     def _names_are_distinct_and_known(self) -> Self:
         check_models(self.models, self.final_members)
@@ -99,7 +143,7 @@ class Detection(Block):
 
     @model_validator(mode="after")
     def _patches_fit_the_strides(self) -> Self:
-        stride = 2 ** max(len(model.backbone.layers) for model in self.models)
+        stride = 2 ** max(len(m.backbone.layers) for m in self.models if not m.candidates_from)
         if any(side % stride or side == stride for side in self.sampling.patch_voxels):
             raise ValueError(
                 f"sampling.patchVoxels must be multiples of {stride}, from {2 * stride} up"

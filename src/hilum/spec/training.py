@@ -24,6 +24,8 @@ class Training(Block):
         default=[0.01], min_length=1, max_length=16
     )
     """Peak rate. Several make a sweep, decided on each fold's validation patients."""
+    trial_epochs: int | None = Field(default=None, ge=1)
+    """Makes a sweep short: each rate trains for this many rounds, and only the best then trains for `epochs`."""
     warmup_steps: int = Field(default=500, ge=0)
     """Steps over which the rate rises to its peak. It then falls to zero along a cosine."""
     momentum: float = Field(default=0.9, gt=0, lt=1)

@@ -15,7 +15,11 @@ FORMAT_VERSION = 1
 
 
 class CheckpointSink(Protocol):
-    def save(self, checkpoint: bytes) -> None: ...
+    def save_soon(self, checkpoint: bytes, at_step: int) -> None:
+        """Returns at once. A newer checkpoint may overtake it, and a failure is only logged."""
+
+    def wait(self) -> None:
+        """Until the newest is saved, or has failed."""
 
     def latest(self) -> bytes | None: ...
 

@@ -32,3 +32,4 @@ class SweepEntry(NamedTuple):
     rate: float
     chosen: bool
     history: History
+    is_trial: bool = False  # a short training that only ranks its rate

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import Dataset
 
-from hilum.errors import HilumError, StoppedError
+from hilum.errors import StoppedError
 from hilum.spec.resources import Resources
 from hilum.spec.training import Training
 from hilum.telemetry import log, progress
@@ -56,12 +56,15 @@ def learning_rate(step: int, peak: float, spec: Training) -> float:
 
 
 def make_optimiser(network: nn.Module, spec: Training) -> torch.optim.Optimizer:
+    """Fused, so that under float16 no step has to ask the card whether it overflowed."""
     weights, decay = [w for w in network.parameters() if w.requires_grad], spec.weight_decay
     if spec.optimiser == "adamw":
         return torch.optim.AdamW(
             weights, betas=(spec.momentum, 0.999), weight_decay=decay, fused=True
         )
-    return torch.optim.SGD(weights, momentum=spec.momentum, weight_decay=decay, nesterov=True)
+    return torch.optim.SGD(
+        weights, momentum=spec.momentum, weight_decay=decay, nesterov=True, fused=True
+    )
 
 
 class Trainer:
@@ -88,16 +91,10 @@ class Trainer:
         self._resume()
         if self.world.is_leader:
             log.info("training begins", checkpoint_interval_s=self.resources.checkpoint_interval_s)
-        history = self.state.history
-        for epoch in range(len(history.validation_scores) + 1, self.spec.epochs + 1):
-            if self.spec.patience and history.epochs_since_best >= self.spec.patience:
-                log.info("stopped early", best_epoch=history.best_epoch)
-                break
-            self._train(range(history.step, epoch * self.spec.steps_per_epoch))
-            if history.diverged:
-                log.warning("diverged", at_step=history.step, learning_rate=self.peak_rate)
-                break
-            self._finish_epoch(epoch)
+        try:
+            self._run_epochs()
+        finally:
+            self.sink.wait()
         return self.state
 
     def accumulate_gradients(self, batches: Iterable[Batch]) -> dict[str, Tensor]:
@@ -112,6 +109,18 @@ class Trainer:
                 self.state.scaler.scale(torch.stack([*parts.values()]).sum() / count).backward()
             totals = {name: totals.get(name, 0) + parts[name].detach() / count for name in parts}
         return totals
+
+    def _run_epochs(self) -> None:
+        history = self.state.history
+        for epoch in range(len(history.validation_scores) + 1, self.spec.epochs + 1):
+            if self.spec.patience and history.epochs_since_best >= self.spec.patience:
+                log.info("stopped early", best_epoch=history.best_epoch)
+                return
+            self._train(range(history.step, epoch * self.spec.steps_per_epoch))
+            if history.diverged:
+                log.warning("diverged", at_step=history.step, learning_rate=self.peak_rate)
+                return
+            self._finish_epoch(epoch)
 
     def _resume(self) -> None:
         found = self.sink.latest() if self.world.is_leader else None
@@ -205,10 +214,6 @@ class Trainer:
         self._save()
 
     def _save(self) -> None:
-        try:
-            if self.world.is_leader:
-                self.sink.save(self.state.to_bytes())
-                log.info("checkpoint saved", at_step=self.state.history.step)
-        except (HilumError, OSError) as error:  # ending the training would lose more
-            log.warning("checkpoint not saved", cause=str(error))
+        if self.world.is_leader:
+            self.sink.save_soon(self.state.to_bytes(), self.state.history.step)
         self._saved_at = time.monotonic()

@@ -56,13 +56,22 @@ class World:
             distributed.broadcast(buffer, 0)
 
     def map(
-        self, activity: str, work: Callable[[Item], Value], items: Sequence[Item]
+        self,
+        activity: str,
+        work: Callable[[Item], Value],
+        items: Sequence[Item],
+        expect: Callable[[Item], None] = lambda _: None,
     ) -> list[Value]:
-        """Share out `work`, whose values must be JSON, and give every process all of them."""
+        """Share out `work`, whose values must be JSON, and give every process all of them.
+
+        `expect` is told of each item while the one before it is worked on.
+        """
         mine, values = items[self.rank :: self.size], []
-        for item in mine:
+        for number, item in enumerate(mine):
             if self.signalled:
                 break
+            for coming in mine[number : number + 2]:
+                expect(coming)
             values.append(work(item))
             if self.is_leader:
                 progress(activity, len(values), len(mine))

@@ -7,6 +7,7 @@ from hilum.spec.detection import Detector, Preprocessing
 
 class Member(Trained):
     detector: Detector
+    generator: Detector | None = None  # of a multi-view model's candidates; it has the anchors
     anchors_mm: list[float]
 
     @property

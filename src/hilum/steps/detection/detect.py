@@ -1,9 +1,11 @@
-"""The detect step: pick a fold's best learning rate on validation, then search its test scans."""
+"""The detect step: pick a fold's best learning rate on validation, then search its scans.
 
-from hilum.detection.inference import detect as search
+Those are its test scans, or all the others for a multi-view model to learn from the candidates.
+"""
+
 from hilum.imaging.prepared import PreparedScan
 from hilum.models.cards.detection import DetectionCard
-from hilum.models.detection import networks_of
+from hilum.models.detection import networks_of, search
 from hilum.steps.context import Context
 from hilum.steps.detection.shared import save_marks
 from hilum.steps.scans import PreparedScans
@@ -18,7 +20,9 @@ def detect(context: Context) -> None:
     (network,) = networks_of(bundle, require_device(context.spec.resources.device))
 
     scans, found = PreparedScans(context), {}
-    cases = scans.accepted(context.manifest.fold(fold).test)
+    parts = context.manifest.fold(fold)
+    is_proposing = "proposes" in context.step.arguments
+    cases = scans.accepted(parts.training + parts.validation if is_proposing else parts.test)
     for case in cases:
         with scans.borrowed(case.id) as folder:
             scan = PreparedScan.open(folder)

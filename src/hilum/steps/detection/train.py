@@ -1,58 +1,106 @@
 """The train step of a detection run."""
 
-from functools import partial
+import torch
 
 from hilum.datasets.manifest import Case
 from hilum.datasets.splits import lack_of_nodules
-from hilum.detection.samples import LabelledScan
+from hilum.detection.multi_view.task import MultiViewTask, SearchedScan
+from hilum.detection.network import TwoStage
+from hilum.detection.rotation import SCANS_AHEAD
+from hilum.detection.sites import LabelledScan
 from hilum.detection.task import DetectionTask
-from hilum.imaging.prepared import PreparedScan
+from hilum.models.bundle import Bundle
 from hilum.models.cards.detection import DetectionCard, Member
+from hilum.models.detection import networks_of
+from hilum.pipeline.detection import propose_name
 from hilum.pipeline.results import provenance
-from hilum.spec.detection import Detection
+from hilum.spec.detection import Detection, Detector
 from hilum.steps.context import Context
+from hilum.steps.detection.shared import NO_MARKS, load_marks
 from hilum.steps.lung_model import lung_members
-from hilum.steps.scans import PreparedScans
-from hilum.steps.sweeps import origin
+from hilum.steps.streaming import supplied
+from hilum.steps.sweeps import best_bundle, origin
 from hilum.steps.train import fit, fitting_cases, launch
 from hilum.steps.warm_start import warm_start
 from hilum.training.devices import load_weights
 from hilum.training.history import History
 
+Earlier = Bundle[DetectionCard]
+
 
 def train(context: Context) -> None:
-    launch(context, lack_of_nodules)
+    at_once = context.spec.block(Detection).sampling.scans_at_once
+    launch(context, lack_of_nodules, at_once + SCANS_AHEAD)
 
 
 def train_worker(context: Context) -> None:
     settings, arguments = context.spec.block(Detection), context.step.arguments
-    detector = next(model for model in settings.models if model.name == arguments["model"])
-    training, validation = fitting_cases(context)
+    detector = settings.model(arguments["model"])
     start = warm_start(context, detector, DetectionCard)
+    builds_on = [*lung_members(context), *(start.card.members if start else [])]
 
+    task: DetectionTask | MultiViewTask
+    if detector.candidates_from:
+        source = best_bundle(context, detector.candidates_from, arguments["fold"]).of(DetectionCard)
+        task = _multi_view_task(context, detector, source, start)
+        builds_on += source.card.members
+        generator, anchors_mm = source.card.members[0].detector, source.card.members[0].anchors_mm
+    else:
+        task = _two_stage_task(context, detector, start)
+        generator, anchors_mm = None, task.anchors_mm
+
+    def card_for(history: History) -> DetectionCard:
+        training, validation = fitting_cases(context)
+        facts = origin(context, history, training + validation, builds_on)
+        member = Member(detector=detector, generator=generator, anchors_mm=anchors_mm, **facts)
+        return DetectionCard(
+            preprocessing=settings.preprocessing, members=[member], provenance=provenance()
+        )
+
+    fit(context, task, card_for, detector.rate_factor)
+
+
+def _two_stage_task(context: Context, detector: Detector, start: Earlier | None) -> DetectionTask:
+    training, validation = (
+        [_labelled(context, case) for case in cases] for cases in fitting_cases(context)
+    )
     task = DetectionTask(
         detector,
-        settings.sampling,
-        [_labelled(context, case) for case in training],
-        [_labelled(context, case) for case in validation],
+        context.spec.block(Detection).sampling,
+        training,
+        validation,
         seed=context.spec.training.seed,
         tile_megavoxels=context.spec.resources.tile_megavoxels,
         anchors_mm=start.card.members[0].anchors_mm if start else None,
     )
     if start:
         load_weights(task.network, start.weights[0])
+    return task
 
-    def card_for(history: History) -> DetectionCard:
-        builds_on = [*lung_members(context), *(start.card.members if start else [])]
-        facts = origin(context, history, training + validation, builds_on)
-        member = Member(detector=detector, anchors_mm=task.anchors_mm, **facts)
-        return DetectionCard(
-            preprocessing=settings.preprocessing, members=[member], provenance=provenance()
+
+def _multi_view_task(
+    context: Context, detector: Detector, source: Earlier, start: Earlier | None
+) -> MultiViewTask:
+    step = propose_name(str(detector.candidates_from), context.step.arguments["fold"])
+    marks = load_marks(context, step, "detections.csv")
+    training, validation = (
+        [SearchedScan(_labelled(context, case), marks.get(case.id, NO_MARKS)) for case in cases]
+        for cases in fitting_cases(context)
+    )
+    (generator,) = networks_of(source, torch.device("cpu"))
+    assert isinstance(generator, TwoStage)
+    sampling, seed = context.spec.block(Detection).sampling, context.spec.training.seed
+    task = MultiViewTask(detector, sampling, training, validation, seed=seed, generator=generator)
+    if start:  # the generator stays this run's own
+        own = {name: w for name, w in start.weights[0].items() if not name.startswith("generator.")}
+        load_weights(
+            task.network, own | {f"generator.{n}": w for n, w in source.weights[0].items()}
         )
-
-    fit(context, task, card_for)
+    else:
+        task.pretrain()
+    return task
 
 
 def _labelled(context: Context, case: Case) -> LabelledScan:
-    folder = PreparedScans(context).staged(case)
-    return LabelledScan(partial(PreparedScan.open, folder), case.findings)
+    scan = supplied(context, case)
+    return LabelledScan(scan.open, case.findings, scan.expect)

@@ -1,0 +1,1 @@
+"""Classifiers that judge another detector's candidates from several planes through each."""

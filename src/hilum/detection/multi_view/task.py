@@ -1,0 +1,86 @@
+"""A multi-view model as the training loop sees it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from hilum.detection.multi_view.inference import rescore
+from hilum.detection.multi_view.networks import MultiView
+from hilum.detection.multi_view.pretraining import pretrain
+from hilum.detection.multi_view.samples import Candidates
+from hilum.detection.network import TwoStage, windowed
+from hilum.detection.sites import LabelledScan, false_positives
+from hilum.detection.task import cpm_of
+from hilum.imaging.geometry import Marks
+from hilum.spec.detection import Detector, Sampling
+from hilum.training.world import World
+
+PRETRAINING_SAMPLES = 500
+
+
+class SearchedScan(NamedTuple):
+    scan: LabelledScan
+    candidates: Marks
+
+
+class CandidateLoss(nn.Module):
+    def __init__(self, network: MultiView) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        logits = self.network(batch["planes"].flatten(0, 1))
+        return {"class": binary_cross_entropy_with_logits(logits, batch["is_nodule"].flatten())}
+
+
+class MultiViewTask:
+    def __init__(
+        self,
+        detector: Detector,
+        sampling: Sampling,
+        training: Sequence[SearchedScan],
+        validation: Sequence[SearchedScan],
+        *,
+        seed: int,
+        generator: TwoStage,
+    ) -> None:
+        self._detector, self._validation, self._seed = detector, validation, seed + detector.seed
+        self._scans, self._sampling = [scan for scan, _ in training], sampling
+        self._mistakes = {
+            number: false_positives(candidates, scan.findings).rows()
+            for number, (scan, candidates) in enumerate(training)
+        }
+        torch.manual_seed(self._seed)
+        self.network = MultiView(detector, generator)
+        self.loss = CandidateLoss(self.network)
+        self.memory: dict[str, Any] = {}
+
+    def pretrain(self) -> None:
+        """Only a deep belief network has anything to do here."""
+        epochs = self._detector.views.pretraining_epochs
+        if self._detector.kind == "multi-view-dbn" and epochs:
+            samples = self.samples()
+            planes = torch.cat([samples[n]["planes"] for n in range(PRETRAINING_SAMPLES)])
+            pretrain(self.network.stream, windowed(planes).flatten(0, 1), epochs, self._seed)
+
+    def samples(self) -> Candidates:
+        pixels = self.network.pixels
+        return Candidates(self._scans, self._mistakes, self._sampling, pixels, self._seed)
+
+    def validate(self, world: World) -> float:
+        """The CPM of whole validation scans, in which a nodule without a candidate is missed."""
+        found = world.map(
+            "validating", self._mark_rows, self._validation, lambda s: s.scan.expect()
+        )
+        return cpm_of(found, [scan for scan, _ in self._validation])
+
+    def prepare_epoch(self, world: World, epoch: int) -> None:
+        """The candidates stay the same."""
+
+    def _mark_rows(self, searched: SearchedScan) -> list[list[float]]:
+        marks = rescore(self.network, searched.scan.open(), searched.candidates)
+        rows: list[list[float]] = marks.rows().tolist()
+        return rows

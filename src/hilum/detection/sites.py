@@ -1,0 +1,70 @@
+"""Where training samples are cut: at nodules, at false positives, and anywhere in the lungs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hilum.detection.matching import CLEARANCE_MM
+from hilum.detection.rotation import Rotation
+from hilum.imaging.geometry import Findings, Floats, Marks
+from hilum.imaging.prepared import ScanOpener
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    open: ScanOpener
+    findings: Findings
+    expect: Callable[[], None] = lambda: None  # says that it will be opened soon
+
+
+Site = tuple[LabelledScan, Floats]  # with a row that begins x, y, z
+
+
+def false_positives(marks: Marks, findings: Findings) -> Marks:
+    """Those that are well clear of every nodule and excluded finding."""
+    for known in (findings.nodules, findings.excluded):
+        marks = marks[~known.hold(marks.centres_mm, CLEARANCE_MM).any(axis=1)]
+    return marks
+
+
+class Sites:
+    """Those of the scans that are in play."""
+
+    def __init__(self, scans: Sequence[LabelledScan], mistakes: Sequence[Floats]) -> None:
+        self._scans = scans
+        self._nodules = [(scan, row) for scan in scans for row in scan.findings.nodules.rows()]
+        self.mistakes = [(s, row) for s, rows in zip(scans, mistakes, strict=True) for row in rows]
+        # Large nodules are rare, and the worst to miss.
+        self._nodule_ends = np.cumsum([row[3] for _, row in self._nodules])
+
+    def nodule(self, rng: np.random.Generator) -> Site:
+        return self._nodules[self._nodule_ends.searchsorted(rng.random() * self._nodule_ends[-1])]
+
+    def mistake(self, rng: np.random.Generator) -> Site:
+        return self.mistakes[rng.integers(len(self.mistakes))]
+
+    def anywhere(self, rng: np.random.Generator) -> Site:
+        scan = self._scans[rng.integers(len(self._scans))]
+        return scan, scan.open().region.random_point(rng)
+
+
+class RotatingSites:
+    """The sites that each sample may be cut at. `mistakes` are by the number of their scan."""
+
+    def __init__(
+        self, scans: Sequence[LabelledScan], mistakes: Mapping[int, Floats], at_once: int, seed: int
+    ) -> None:
+        self._scans, self._mistakes = scans, mistakes
+        self._rotation = Rotation([len(s.findings.nodules) > 0 for s in scans], at_once, seed)
+        self._latest: tuple[int, Sites] | None = None
+
+    def __getitem__(self, sample: int) -> Sites:
+        turn = self._rotation.turn_of(sample)
+        if self._latest is None or self._latest[0] != turn:
+            for number in self._rotation.needed_from(turn):
+                self._scans[number].expect()
+            numbers = self._rotation.scans(turn)
+            mistakes = [self._mistakes.get(number, np.empty(0)) for number in numbers]
+            self._latest = turn, Sites([self._scans[number] for number in numbers], mistakes)
+        return self._latest[1]

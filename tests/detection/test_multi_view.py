@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+
+from hilum.detection.multi_view.inference import rescore
+from hilum.detection.multi_view.networks import belief_layers, planes_of
+from hilum.detection.multi_view.pretraining import pretrain
+from hilum.detection.multi_view.task import MultiViewTask, SearchedScan
+from hilum.spec.detection import Detection, Detector, Sampling
+from hilum.training.batches import collate
+from hilum.training.checkpoints import copy_weights
+from tests.support.scans import labelled_scans, marks, random_network
+
+
+def test_the_nine_planes_differ_and_meet_at_the_centre():
+    cube = torch.arange(5**3).view(1, 5, 5, 5)
+    planes = planes_of(cube)[0]
+    assert len({frozenset(plane.flatten().tolist()) for plane in planes}) == 9
+    assert (planes[:, 2, 2] == cube[0, 2, 2, 2]).all()
+
+
+def test_pretraining_separates_patterns_without_their_labels():
+    patterns = (torch.rand(2, 6, 6, generator=torch.Generator().manual_seed(0)) > 0.5).float()
+    stream, _ = belief_layers(6, [64, 32])
+
+    def gap():
+        return stream(patterns).diff(dim=0).abs().max()
+
+    assert gap() < 0.1
+    pretrain(stream, patterns.repeat(640, 1, 1), epochs=30, seed=0)
+    assert gap() > 0.5
+
+
+@pytest.mark.parametrize("kind", ["multi-view-cnn", "multi-view-dbn"])
+def test_it_learns_to_tell_nodules_and_leaves_its_generator_alone(kind):
+    views = {"pixels": 9, "widths": [16], "pretrainingEpochs": 0}
+    detector = Detector(kind=kind, candidates_from="rfcn", views=views)
+    on_nodule_and_beside = marks([25, 55, 60, 12, 0.1], [10, 30, 68, 12, 0.9])
+    scans = [SearchedScan(scan, on_nodule_and_beside) for scan in labelled_scans(1)]
+    generator = random_network()
+    before = copy_weights(generator)
+    task = MultiViewTask(detector, Sampling(), scans, scans, seed=0, generator=generator)
+
+    batch = collate([task.samples()[n] for n in range(8)])
+    optimiser = torch.optim.AdamW(task.network.parameters(), lr=0.01)
+    for _ in range(60):
+        optimiser.zero_grad()
+        task.loss.train()(batch)["class"].backward()
+        optimiser.step()
+
+    scan = scans[0].scan.open()
+    scored = rescore(task.network, scan, on_nodule_and_beside)
+    assert scored.probabilities[0] > 0.5 > scored.probabilities[1]
+    assert np.array_equal(scored.centres_mm, on_nodule_and_beside.centres_mm)
+    assert len(rescore(task.network, scan, marks())) == 0
+    torch.testing.assert_close(copy_weights(generator), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"kind": "multi-view-cnn"}, "need candidatesFrom"),
+        ({"candidatesFrom": "rfcn"}, "others take none"),
+        ({"kind": "multi-view-cnn", "candidatesFrom": "other"}, "must name an rfcn"),
+        ({"kind": "multi-view-cnn", "candidatesFrom": "rfcn", "bins": 2}, "bins has no effect"),
+        ({"views": {"pixels": 9}}, "views has no effect"),
+    ],
+)
+def test_settings_that_do_not_suit_the_kind_are_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        Detection(models=[{}, {"name": "other"} | model])
