@@ -22,6 +22,7 @@ from hilum.training.checkpoints import CheckpointSink, TrainingState, copy_weigh
 from hilum.training.devices import compute_dtype, place
 from hilum.training.history import LossRecord
 from hilum.training.pace import Pace
+from hilum.training.stopwatch import Stopwatch
 from hilum.training.world import World
 
 STEPS_PER_RECORD = 25
@@ -84,6 +85,7 @@ class Trainer:
         optimiser = make_optimiser(task.network, spec)
         scaler = torch.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self.state = TrainingState(task.network, optimiser, scaler, task.memory)
+        self.stopwatch = Stopwatch()
         self._saved_at = time.monotonic()
 
     def run(self) -> TrainingState:
@@ -116,11 +118,13 @@ class Trainer:
             if self.spec.patience and history.epochs_since_best >= self.spec.patience:
                 log.info("stopped early", best_epoch=history.best_epoch)
                 return
-            self._train(range(history.step, epoch * self.spec.steps_per_epoch))
+            with self.stopwatch.timing("steps", lambda: history.step):
+                self._train(range(history.step, epoch * self.spec.steps_per_epoch))
             if history.diverged:
                 log.warning("diverged", at_step=history.step, learning_rate=self.peak_rate)
                 return
-            self._finish_epoch(epoch)
+            with self.stopwatch.timing("epochs", lambda: len(history.validation_scores)):
+                self._finish_epoch(epoch)
 
     def _resume(self) -> None:
         found = self.sink.latest() if self.world.is_leader else None
