@@ -11,6 +11,7 @@ from botocore.client import BaseClient
 
 from hilum.datasets import importing
 from hilum.datasets.discovery import UNFINISHED_IMPORT
+from hilum.datasets.import_state import RECEIPTS_FILE
 from hilum.store import open_store
 from hilum.store.base import PART_BYTES
 from tests.support.archives import contents, write_files, write_zip
@@ -21,7 +22,7 @@ BEFORE = {"table.csv": b"old", "scan/earlier": b"kept"}
 AFTER = BEFORE | PACKED | LOOSE
 
 
-def import_until(moment, sources, target):
+def import_until(moment, sources, uri):
     moments = count(1)
 
     def pass_a_moment():
@@ -44,7 +45,7 @@ def import_until(moment, sources, target):
         watch(Path, name)
     watch(BaseClient, "_make_api_call", lambda _, call, __: call[:3] not in ("Get", "Hea", "Lis"))
     importing.PARALLEL_FILES = 1
-    importing.import_files(sources, target, replace=True)
+    importing.import_files(sources, open_store(uri), replace=True)
     os._exit(0)
 
 
@@ -52,14 +53,14 @@ def import_until(moment, sources, target):
 def test_an_import_that_is_killed_anywhere_loses_nothing_and_completes(kind, request, tmp_path):
     root = tmp_path if kind == "folder" else request.getfixturevalue("bucket")
     sources = [str(write_zip(tmp_path / "a.zip", PACKED)), str(write_files(tmp_path / "b", LOOSE))]
-    left_a_part = False
+    target, left_a_part = open_store(f"{root}/target"), False
     for moment in count(1):
-        uri = f"{root}/target{moment}"
-        target = open_store(uri)
+        for key in (*AFTER, RECEIPTS_FILE):
+            target.delete(key)
         for key, content in BEFORE.items():
             target.write(key, content)
         process = multiprocessing.get_context("fork").Process(
-            target=lambda m=moment, u=uri: import_until(m, sources, open_store(u))
+            target=import_until, args=[moment, sources, target.uri]
         )
         process.start()
         process.join(60)

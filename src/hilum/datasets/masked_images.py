@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from hilum.datasets.discovery import (
@@ -75,6 +76,18 @@ def index_pairs(
     return manifest_of(source, cases, files, notes), files
 
 
+def refuse_mixed_kinds(holder: str, cases: Collection[Case]) -> None:
+    pictures, volumes = (
+        [case.title for case in cases if case.files and is_image(case.files[0]) == kind]
+        for kind in (True, False)
+    )
+    if pictures and volumes:
+        raise RefusalError(
+            f"{holder} has both pictures ({some(pictures, 1)}) and volumes ({some(volumes, 1)}), "
+            "whose scores do not compare. Keep one kind, or list that kind in a table."
+        )
+
+
 def is_mask(key: str) -> bool:
     """The innermost folder that speaks of images or of masks decides, unless the name does."""
     roles = [bool(MASK_FOLDER.fullmatch(f)) for f in folders_of(key.lower()) if role_of(f)]
@@ -97,18 +110,9 @@ def _refuse_unsound(source: Store, cases: list[Case]) -> None:
             f"{source.uri} holds no images, or does not exist. "
             "Point data.source or --source at the data."
         )
-    pictures, volumes = (
-        [case for case in cases if case.files and is_image(case.files[0]) == kind]
-        for kind in (True, False)
-    )
-    if pictures and volumes:
-        raise RefusalError(
-            f"{source.uri} has both pictures ({some([case.title for case in pictures], 1)}) and "
-            f"volumes ({some([case.title for case in volumes], 1)}), whose scores do not compare. "
-            "Keep one kind, or list that kind in a table."
-        )
-    for case in pictures:
-        if len(case.files) > 1 + bool(case.mask):
+    refuse_mixed_kinds(source.uri, cases)
+    for case in cases:
+        if len(case.files) > 1 + bool(case.mask) and is_image(case.files[0]):
             case.refusal = "it is a folder of pictures; give each a row of its own"
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hilum.datasets.masked_images import index_pairs
+from hilum.datasets.masked_images import index_pairs, refuse_mixed_kinds
 from hilum.models.cards.segmentation import SegmentationCard
 from hilum.pipeline.segmentation import segmentation_steps
 from hilum.pipeline.step import Step
@@ -22,6 +22,7 @@ def index(context: Context) -> None:
 def look_at_source(run: TrainingRun, step: Step, store: Store) -> Index:
     task = run.spec.block(Segmentation)
     found = Index.of_source(run.spec, store, partial(index_pairs, with_masks=task.masks == "files"))
+    refuse_mixed_kinds("The run", found.manifest.cases.values())
     with found.keeping_refusal():
         found.split(run.spec, lack_of_images)
         unmet = partial(_unmet_need, task)
