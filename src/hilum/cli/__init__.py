@@ -7,16 +7,23 @@ from typing import Annotated
 import typer
 
 from hilum import __version__
-from hilum.cli import cluster, compare, froc, names, predict, reading, running, scans
+from hilum.cli import cluster, compare, froc, gc, keeping, names, predict, reading, running, scans
 from hilum.errors import HilumError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Train": [running.demo, running.plan, running.run, cluster.submit],
-    "Read runs": [reading.status, reading.logs, reading.report, reading.review],
+    "Read runs": [
+        keeping.runs,
+        reading.status,
+        reading.logs,
+        reading.report,
+        reading.review,
+        keeping.export,
+    ],
     "Use and score models": [predict.predict, froc.froc, compare.compare],
-    "Data": [scans.inspect, scans.convert, running.phantoms],
+    "Data and space": [scans.inspect, scans.convert, running.phantoms, gc.gc],
     "What the containers run": [cluster.controller, running.step],
 }
 for panel, commands in PANELS.items():

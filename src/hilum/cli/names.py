@@ -16,8 +16,7 @@ Why = Annotated[str, typer.Option(metavar="TEXT", help="A reason, to keep in the
 @app.command("list")
 def list_names(store: StoreUri = None, as_json: AsJson = False) -> None:
     """Show each name and the model that it stands for."""
-    names = ModelNames(chosen_store(store))
-    _print_moves([names.history(name)[-1] for name in names.all()], as_json)
+    _print_moves(ModelNames(chosen_store(store)).latest_moves(), as_json)
 
 
 @app.command()

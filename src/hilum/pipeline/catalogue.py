@@ -38,10 +38,6 @@ class RunRecord:
         return self.folder.title
 
     @property
-    def started(self) -> datetime:
-        return datetime.strptime(self.folder.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
-
-    @property
     def is_deleted(self) -> bool:
         """From the cluster."""
         return any(file.key == self.folder.key(DELETED) for file in self.files)

@@ -73,6 +73,9 @@ class ModelNames:
     def all(self) -> list[str]:
         return sorted({found["name"] for found in self._listed("names")})
 
+    def latest_moves(self) -> list[Move]:
+        return [self.history(name)[-1] for name in self.all()]
+
     def history(self, name: str) -> list[Move]:
         """Oldest first. Empty if there is no such name."""
         listed = self._listed(f"names/{name}") if NAME.fullmatch(name) else []

@@ -57,6 +57,12 @@ class RunFolder:
         return cls.all(store, wanted)[0]
 
     @classmethod
+    def last_complete(cls, store: Store, wanted: str) -> Self:
+        """Or else the latest, whose `outcome` says why it has none."""
+        runs = cls.all(store, wanted)
+        return next((run for run in runs if run.status().phase == "Complete"), runs[0])
+
+    @classmethod
     def of_step(cls, uri: str) -> tuple[Self, Step]:
         """The inverse of `step_uri`."""
         match uri.rsplit("/", 5):

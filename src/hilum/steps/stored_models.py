@@ -34,11 +34,10 @@ class StoredModel:
         if move := names.current(name):
             return cls.of_move(move, store)
         try:
-            runs = RunFolder.all(store, name)
+            run = RunFolder.last_complete(store, name)
         except RefusalError as refusal:
             known = f" Its model names: {some(names.all(), limit=10)}." if names.all() else ""
             raise RefusalError(f"{refusal}{known}") from None
-        run = next((run for run in runs if run.status().phase == "Complete"), runs[0])
         return cls(store, run.outcome().model, run.title)
 
     @classmethod

@@ -66,8 +66,7 @@ class Choice:
 
 
 def choose(store: Store, records: list[RunRecord], wish: Wish) -> Choice:
-    names = ModelNames(store)
-    named = {names.history(name)[-1].run: name for name in names.all()}
+    named = {move.run: move.name for move in ModelNames(store).latest_moves()}
     going, spared = {}, {}
     for record in wish.asked_for(records):
         if wish.force:

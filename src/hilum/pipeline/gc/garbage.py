@@ -13,7 +13,7 @@ from hilum.pipeline.gc.needs import Needs, kind_of, needs_of, pointed_at
 from hilum.pipeline.gc.step_folders import IN_A_STEP, StepFolder, step_folders
 from hilum.pipeline.names import NAME
 from hilum.pipeline.planner import index_step
-from hilum.pipeline.results import DamagedError, Results
+from hilum.pipeline.results import DamagedError, Result, Results
 from hilum.pipeline.runs import DELETED
 from hilum.store import Held, Store
 
@@ -28,6 +28,10 @@ class Garbage:
     folders: list[str] = field(default_factory=list)  # that may be left empty
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def size(self) -> int:
+        return sum(held.size for held in self.objects)
+
     def add(self, what: str, objects: Iterable[Held]) -> None:
         for held in objects:
             self.objects.setdefault(held, what)
@@ -39,16 +43,14 @@ def survey(store: Store, wish: Wish) -> Garbage:
     folders = step_folders(results)
     needs = needs_of(choice.kept, results, folders, wish.grace)
     idle = [f for f in folders.values() if f.key not in needs.busy and not f.is_damaged]
-    unneeded = {f.key: f for f in idle if f.result_file and f.key not in needs.steps}
+    unneeded = {f.key: f.result for f in idle if f.result and f.key not in needs.steps}
 
     garbage = Garbage([record.title for record in choice.going], choice.spared, notes=needs.notes)
     for record in choice.going:
         garbage.add("run records and logs", _record_in_order(record, folders))
         garbage.folders.append(record.folder.key(""))
-    for folder in _pointers_first(unneeded, results):
-        assert folder.result_file and folder.result
-        objects = [folder.result_file, *folder.objects_of(folder.result.files)]
-        garbage.add(f"{kind_of(folder.key)} results", objects)
+    for key in _pointers_first(unneeded, results):
+        garbage.add(f"{kind_of(key)} results", folders[key].published)
     _add_leftovers(garbage, store, idle, needs, wish.grace)
     garbage.add("unfinished writes", _stray_writes(store, choice, needs, wish.grace))
     garbage.folders += [folder.key for folder in idle if folder.key not in needs.steps]
@@ -69,16 +71,13 @@ def _record_in_order(record: RunRecord, folders: dict[str, StepFolder]) -> list[
     return sorted(files, key=lambda held: ranks.get(held.key, 0))
 
 
-def _pointers_first(folders: dict[str, StepFolder], results: Results) -> Iterator[StepFolder]:
-    order: TopologicalSorter[str] = TopologicalSorter()
-    for key, folder in folders.items():
-        if folder.result:
-            order.add(key)
-            with suppress(DamagedError):  # what cannot be read leads nobody anywhere
-                for target in pointed_at(results, folder.result) - {key}:
-                    if target in folders and folders[target].result:
-                        order.add(target, key)
-    return (folders[key] for key in order.static_order())
+def _pointers_first(going: dict[str, Result], results: Results) -> Iterable[str]:
+    order = TopologicalSorter({key: list[str]() for key in going})
+    for key, result in going.items():
+        with suppress(DamagedError):  # what cannot be read leads nobody anywhere
+            for target in going.keys() & (pointed_at(results, result) - {key}):
+                order.add(target, key)
+    return order.static_order()
 
 
 def _add_leftovers(

@@ -32,7 +32,7 @@ def announce_past_gc(store: Store, announce: Callable[[], None], wait: bool) -> 
         if not wait:
             raise HilumError("`hilum gc` is at work. The run goes on after it.", "CleaningUp")
         if not looks:
-            log.info("waiting for hilum gc to end")
+            log.warning("waiting for hilum gc to end")
         time.sleep(LOOK_EVERY_S)
 
 

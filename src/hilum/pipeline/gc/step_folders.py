@@ -27,6 +27,13 @@ class StepFolder:
         return self.objects.get(f"{self.key}/result.json")
 
     @property
+    def published(self) -> list[Held]:
+        """The result, and then the files that it lists."""
+        if not (self.result and self.result_file):
+            return []
+        return [self.result_file, *self.objects_of(self.result.files)]
+
+    @property
     def checkpoints(self) -> list[Held]:
         return self._named(CHECKPOINT)
 

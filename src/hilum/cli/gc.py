@@ -1,0 +1,126 @@
+"""`hilum gc`: reclaim space in the store."""
+
+from collections import defaultdict
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.filesize import decimal
+
+from hilum.cli.common import (
+    AsJson,
+    StoreUri,
+    chosen_store,
+    print_json,
+    print_table,
+    showing_progress,
+)
+from hilum.errors import RefusalError
+from hilum.pipeline.catalogue import all_runs
+
+if TYPE_CHECKING:
+    from hilum.pipeline.gc.garbage import Garbage
+
+A_CENTURY_IN_DAYS = 36_500
+A_YEAR_IN_MINUTES = 525_600
+
+
+def gc(
+    wanted: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RUN]...",
+            help="Runs to let go: NAME for all of its runs, NAME/ID, or a pattern such as 'try-*'.",
+        ),
+    ] = None,
+    older_than: Annotated[
+        int | None,
+        typer.Option(
+            metavar="DAYS", min=0, max=A_CENTURY_IN_DAYS, help="Runs that ended this long ago."
+        ),
+    ] = None,
+    keep_last: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Runs before the last N complete ones of each name or pattern."
+        ),
+    ] = None,
+    deleted: Annotated[
+        bool, typer.Option("--deleted", help="Runs that were deleted from the cluster.")
+    ] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Let NAME/ID go even if it seems to run or is damaged."),
+    ] = False,
+    grace: Annotated[
+        int,
+        typer.Option(
+            metavar="MINUTES",
+            min=0,
+            max=A_YEAR_IN_MINUTES,
+            help="How long a lost run or an unfinished write must be silent to count as dead.",
+        ),
+    ] = 60,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove it, and not only show it.")] = False,
+    store: StoreUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what no kept run needs, and with --yes remove it.
+
+    Every run is kept unless it meets all the conditions given. With none, only leftovers go.
+    """
+    from hilum.pipeline.gc.choice import Wish
+    from hilum.pipeline.gc.garbage import survey
+    from hilum.pipeline.gc.sweep import sweep
+
+    opened = chosen_store(store)
+    if not (any(opened.entries("runs")) or any(opened.entries("steps"))):
+        raise RefusalError(f"{opened.uri} holds no runs or results. Check --store or HILUM_STORE.")
+    age = None if older_than is None else timedelta(days=older_than)
+    wish = Wish(wanted or (), age, keep_last, deleted, force, timedelta(minutes=grace))
+    wish.check(all_runs(opened))
+    with showing_progress():
+        garbage = (sweep if yes else survey)(opened, wish)
+    (_print_garbage_as_json if as_json else _print_garbage)(garbage, yes)
+
+
+def _print_garbage_as_json(garbage: "Garbage", is_removed: bool) -> None:
+    print_json(
+        {
+            "removed": is_removed,
+            "bytes": garbage.size,
+            "runs": garbage.runs,
+            "spared": garbage.spared,
+            "notes": garbage.notes,
+            "objects": [
+                {"key": held.key, "bytes": held.size, "what": what}
+                for held, what in garbage.objects.items()
+            ],
+        }
+    )
+
+
+def _print_garbage(garbage: "Garbage", is_removed: bool) -> None:
+    fates = dict.fromkeys(garbage.runs, "removed" if is_removed else "would be removed")
+    fates |= {run: f"kept: {why}" for run, why in garbage.spared.items()}
+    if fates:
+        print_table(["RUN", "FATE"], fates.items())
+        print()
+    sizes = defaultdict(list)
+    for held, what in garbage.objects.items():
+        sizes[what].append(held.size)
+    if sizes:
+        largest_first = sorted(sizes.items(), key=lambda group: -sum(group[1]))
+        print_table(
+            ["WHAT", "OBJECTS", "SPACE"],
+            [[what, len(each), decimal(sum(each))] for what, each in largest_first],
+        )
+        print()
+    for note in garbage.notes:
+        print(note)
+    if not sizes:
+        print("There is nothing to remove. `hilum gc --help` says how to let runs go.")
+    elif is_removed:
+        print(f"Freed {decimal(garbage.size)}.")
+    else:
+        print(f"Nothing was removed. Add --yes to free {decimal(garbage.size)}.")
