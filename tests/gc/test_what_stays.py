@@ -1,0 +1,213 @@
+from datetime import UTC, datetime, timedelta
+
+import boto3
+import pytest
+
+from hilum.errors import HilumError, RefusalError
+from hilum.pipeline.catalogue import all_runs
+from hilum.pipeline.gc.choice import Wish
+from hilum.pipeline.gc.garbage import survey
+from hilum.pipeline.gc.sweep import sweep
+from hilum.pipeline.names import Candidate, ModelNames
+from hilum.pipeline.results import Results
+from hilum.steps.checkpoints import StoredCheckpoints
+from hilum.store import open_store
+from tests.support.stores import assert_whole, attempt, key_of, keys_in, lay_run, make_older
+
+AT_ONCE = timedelta(0)
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def test_a_run_goes_with_all_that_no_other_needs_and_only_when_told(store):
+    lay_run(store, "kept", "ab")
+    needed = keys_in(store)
+    old = lay_run(store, "old", "bc")
+    everything = keys_in(store)
+    assert not sweep(store, Wish(grace=AT_ONCE)).objects
+
+    shown = survey(store, Wish(["old"]))
+    assert keys_in(store) == everything
+    assert shown.size == sum((store.root / key).stat().st_size for key in everything - needed)
+    assert sweep(store, Wish(["old"])) == shown
+    assert (shown.runs, keys_in(store)) == ([old.title], needed)
+    assert not (store.root / key_of("train", "bc")).exists()
+
+
+def test_nothing_goes_that_hilum_did_not_write(any_store):
+    store = any_store
+    old = lay_run(store, "old", "a")
+    step, like_an_attempt = key_of("train", "a"), "0123456789ab"
+    foreign = {
+        "scans/1.mhd",
+        "sources/luna/1.mhd",
+        "steps/1.mhd",
+        "runs/site-a/patient-1/spec.json",
+        old.key("notes.txt"),
+        f"{step}/{like_an_attempt}.json",
+        f"{step}/{like_an_attempt}/model.safetensors",
+        Results(store)[step].files.key("notes.txt"),
+        attempt(store, step, {"model.safetensors": "killed"}).key("notes.txt"),
+    }
+    for key in foreign:
+        store.write(key, b"{}")
+    for wish in (Wish(["old"], grace=AT_ONCE), Wish(grace=AT_ONCE)):
+        sweep(store, wish)
+        assert keys_in(store) == foreign
+
+
+def test_leftovers_go_once_they_are_old_but_not_those_of_a_run_at_work(store):
+    lay_run(store, "done", "a")
+    lay_run(store, "stopped", "b", until="train", phase="Stopped")
+    lay_run(store, "running", "c", until="train", on_cluster=True)
+
+    def leave_behind(scans):
+        files = attempt(store, key_of("train", scans), {"model.safetensors": "killed"})
+        (draft := store.root / files.key(f".{'0' * 32}.draft")).write_text("half")
+        return draft
+
+    in_flight, needed = leave_behind("c"), keys_in(store)
+    drafts = [leave_behind("a"), leave_behind("b")]
+    StoredCheckpoints(store, key_of("train", "a")).save(b"of a finished training")
+    assert list(sweep(store, Wish()).objects.values()) == ["stale checkpoints"]
+
+    make_older(store.root, days=1)
+    sweep(store, Wish())
+    assert keys_in(store) == needed
+    assert in_flight.exists()
+    assert not any(draft.parent.exists() for draft in drafts)
+
+
+def test_a_killed_attempts_multipart_upload_is_aborted_and_nobody_elses(bucket, minio):
+    store, name = open_store(f"{bucket}/store"), bucket.removeprefix("s3://")
+    lay_run(store, "done", "a")
+    needed = keys_in(store)
+    own = attempt(store, key_of("train", "a"), {"big": ""}).key("big")
+    store.delete(own)
+    client = boto3.Session().client(
+        "s3",
+        endpoint_url=minio.variables["HILUM_S3_ENDPOINT"],
+        verify=minio.variables["HILUM_S3_CA_FILE"],
+    )
+    for key in (own, f"{own}ger", "scans/1.raw"):
+        place = {"Bucket": name, "Key": f"store/{key}"}
+        upload = client.create_multipart_upload(**place)["UploadId"]
+        client.upload_part(**place, UploadId=upload, PartNumber=1, Body=b"x" * 1000)
+
+    assert not sweep(store, Wish()).objects
+    removed = sweep(store, Wish(grace=AT_ONCE)).objects
+    assert [(held.key, held.size) for held in removed if held.upload] == [(own, 1000)]
+    left = {upload["Key"] for upload in client.list_multipart_uploads(Bucket=name)["Uploads"]}
+    assert {f"store/{own}ger", "store/scans/1.raw"} <= left
+    assert not list(store.unfinished("steps", [own]))
+    assert keys_in(store) == needed
+
+
+@pytest.mark.parametrize(
+    ("changes", "state", "stays"),
+    [
+        ([], {}, True),
+        ([], {"heartbeat": LONG_AGO}, True),
+        ([], {"phase": "Stopped"}, False),
+        ([], {"phase": "AwaitingReview"}, False),
+        ([], {"phase": "AwaitingReview", "on_cluster": True}, True),
+        ([], {"phase": "Suspended", "on_cluster": True}, True),
+        ([], {"phase": "Failed", "on_cluster": True}, False),
+        (["retry=1"], {"phase": "Failed", "on_cluster": True}, True),
+    ],
+)
+def test_a_run_that_may_be_at_work_is_not_let_go(store, changes, state, stays):
+    run = lay_run(store, "tiny", "a", *changes, until="train", **state)
+    before = keys_in(store)
+    assert (run.title in sweep(store, Wish(["tiny"])).spared) == stays
+    assert keys_in(store) == (before if stays else set())
+    sweep(store, Wish([run.title], force=True))
+    assert not keys_in(store)
+
+
+@pytest.mark.parametrize("until", ["preprocess", "train"])
+def test_an_unfinished_run_keeps_the_cached_steps_and_scans_that_it_has_yet_to_reach(store, until):
+    lay_run(store, "new", "ab", until=until, phase="Stopped")
+    lay_run(store, "old", "a")
+    sweep(store, Wish(["old"]))
+    assert len(list(store.root.glob("steps/prepare/*/result.json"))) == 1 + (until == "train")
+    lay_run(store, "old", "ab")
+    sweep(store, Wish(["old"]))
+    assert Results(store).find(key_of("evaluate", "ab"))
+    assert_whole(store)
+
+
+def test_an_unfinished_run_keeps_the_run_that_it_starts_from(store):
+    first, second = lay_run(store, "base", "a"), lay_run(store, "base", "b")
+    lay_run(store, "new", "c", "detection.models.0.startFrom=base", until="index", phase="Failed")
+    garbage = sweep(store, Wish(["base"]))
+    assert (garbage.runs, list(garbage.spared)) == ([first.title], [second.title])
+
+
+def test_every_model_of_a_name_stays_and_so_does_the_run_of_the_current_one(store):
+    names, runs = ModelNames(store), [lay_run(store, "weekly", scans) for scans in "ab"]
+    for run in runs:
+        names.set("best", Candidate(store.root / run.outcome().model, run.id, "any", run.title), "")
+    assert sweep(store, Wish(["weekly"], grace=AT_ONCE)).runs == [runs[0].title]
+    assert store.read(names.move_back("best", "").model) == b"ensemble a"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "cut runs/kept/*/status.json",
+        "cut runs/kept/*/spec.json",
+        "lose runs/kept/*/spec.json",
+        "lose runs/kept/*/**/*.*",
+        "cut steps/index/{id}/result.json",
+        "lose steps/index/{id}/result.json",
+        "cut {preprocess}/result.json",
+        "cut {preprocess}/*/scans.json",
+        "lose {preprocess}/*/scans.json",
+    ],
+)
+def test_with_a_damaged_record_nothing_goes_until_that_run_is_let_go_by_force(store, damage):
+    kept, _ = lay_run(store, "kept", "ab"), lay_run(store, "old", "bc")
+    how, pattern = damage.format(id=kept.id, preprocess=key_of("preprocess", "ab")).split()
+    for path in list(store.root.glob(pattern)):
+        path.write_text("{") if how == "cut" else path.unlink()
+    before = keys_in(store)
+    with pytest.raises(HilumError, match=rf"hilum gc \w+/{kept.id} --force") as refusal:
+        sweep(store, Wish(["old"], grace=AT_ONCE))
+    assert keys_in(store) == before
+
+    title = str(refusal.value).split()[-2]
+    sweep(store, Wish([title], force=True))
+    assert [record.folder.name for record in all_runs(store)] == ["old"]
+    assert Results(store).find(key_of("evaluate", "bc"))
+
+
+@pytest.mark.parametrize("lost", ["runs/*/*/status.json", "steps/[pte]*/*/result.json"])
+def test_a_lost_status_or_result_costs_no_other_file(store, lost):
+    lay_run(store, "kept", "a")
+    for path in store.root.glob(lost):
+        if "prepare" not in path.parts:
+            path.unlink()
+    make_older(store.root, days=1)
+    assert not sweep(store, Wish()).objects
+
+
+def test_a_run_goes_if_it_meets_every_condition(store):
+    def going(*runs, **conditions):
+        return {titles[title] for title in survey(store, Wish(runs, **conditions)).runs}
+
+    runs = {"old": lay_run(store, "try-1", "a", on_cluster=True)}
+    runs["old"].note_deletion()
+    make_older(store.root, days=10)
+    runs["first"], runs["second"] = lay_run(store, "try-2", "b"), lay_run(store, "try-2", "c")
+    runs["failed"] = lay_run(store, "try-2", "d", until="train", phase="Failed")
+    titles = {run.title: title for title, run in runs.items()}
+
+    assert going("try-*") == set(runs)
+    assert going(runs["second"].title) == {"second"}
+    assert going(keep_last=1) == {"first"}
+    assert going("try-*", keep_last=1) == {"old", "first"}
+    assert going(deleted=True) == going(older_than=timedelta(days=9)) == {"old"}
+    assert going("try-2", deleted=True) == going(older_than=timedelta(days=11)) == set()
+    for wish in (Wish(["try"]), Wish(["try-2"], force=True), Wish(keep_last=1, force=True)):
+        with pytest.raises(RefusalError):
+            wish.check(all_runs(store))
