@@ -17,7 +17,7 @@ from hilum.pipeline.gc import lock
 from hilum.pipeline.gc.choice import Wish
 from hilum.pipeline.gc.sweep import sweep
 from hilum.steps.checkpoints import StoredCheckpoints
-from tests.support.commands import command_line, hilum_json
+from tests.support.commands import command_line
 from tests.support.stores import assert_whole, attempt, key_of, keys_in, lay_run, make_older
 
 WISH = Wish(["old"], grace=timedelta(0))
@@ -91,7 +91,7 @@ def test_a_real_kill_loses_nothing_and_holds_runs_up_only_for_a_while(store):
         kept.folder.save_run(kept.run, wait=False)
     make_older(store.root, days=1)
     kept.folder.save_run(kept.run, wait=False)
-    hilum_json("gc", "--yes", "--store", store.uri)
+    sweep(store, Wish())
     assert keys_in(store) == needed
     assert not list(store.entries("gc"))
 

@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from hilum import __version__
-from hilum.cli import cluster, compare, froc, gc, keeping, names, predict, reading, running, scans
+from hilum.cli import (
+    cluster,
+    compare,
+    froc,
+    gc,
+    importing,
+    keeping,
+    names,
+    predict,
+    reading,
+    running,
+    scans,
+)
 from hilum.errors import HilumError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -23,12 +35,12 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         keeping.export,
     ],
     "Use and score models": [predict.predict, froc.froc, compare.compare],
-    "Data and space": [scans.inspect, scans.convert, running.phantoms, gc.gc],
+    "Data and space": [importing.import_, scans.inspect, scans.convert, running.phantoms, gc.gc],
     "What the containers run": [cluster.controller, running.step],
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 app.add_typer(names.app, name="names", rich_help_panel="Use and score models")
 
 
