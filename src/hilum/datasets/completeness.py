@@ -15,7 +15,7 @@ def listed_and_missing(source: Store) -> tuple[list[str], list[str]]:
     entries = visible_entries(source)
     keys = [entry.key for entry in entries]
     tables = SourceTables(source, keys, scans=())
-    listed = tables.read("scanList", None, SCAN_LISTS, read_scan_list).keys()
+    listed = set(tables.read("scanList", None, SCAN_LISTS, read_scan_list))
     listed |= tables.read("annotations", None, ["annotations"], read_nodules).keys()
     if listed:
         found = find_scans(source, survey(source, entries, {}))

@@ -40,9 +40,10 @@ def index_images(
     """The manifest, without folds, and the facts to pass as `known` next time."""
     files = survey_images(source, known)
     key, table = find_table(source, spec, list(files), COLUMNS)
+    folders: dict[str, str] = {}
     if table:
         table.ids("label")
-        cases, folders = table_cases(source, key, table, files), {}
+        cases = table_cases(source, key, table, files)
     else:
         cases, folders = _folder_cases(source, files)
     _refuse_odd_classes(source, cases, fewest=2 if spec.is_first else 1)
