@@ -7,7 +7,7 @@ import string
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -150,3 +150,17 @@ def test_gc_frees_a_store_that_has_no_room_for_its_lock(store, monkeypatch):
     monkeypatch.setattr(store, "write", write_if_there_is_room)
     assert {held.key for held in sweep(store, WISH).objects} == before - needed
     assert keys_in(store) == needed
+
+
+def test_a_lock_stays_fresh_for_as_long_as_it_is_held(store, monkeypatch):
+    monkeypatch.setattr(lock, "RENEW_EVERY_S", 0.01)
+    with lock.GcLock(store) as held:
+        held.take()
+        make_older(store.root, days=1)
+        for _ in range(1000):
+            time.sleep(0.01)
+            if next(store.inventory("gc")).written > datetime.now(UTC) - lock.EXPIRES_AFTER:
+                break
+        with pytest.raises(HilumError, match="is at work"):
+            lock.announce_past_gc(store, lambda: None, wait=False)
+    lock.announce_past_gc(store, lambda: None, wait=False)

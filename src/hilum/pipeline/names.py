@@ -164,7 +164,7 @@ class ModelNames:
             return move
         raise HilumError(
             f"{self.store.uri_of(key)} is missing, was altered, or is from a newer Hilum. "
-            "Restore it, or give the model another name.",
+            "Restore it, or delete its folder to drop the name.",
             DamagedError.reason,
         )
 
