@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from hilum.pipeline.step import VERSIONS, Step, step_key
+from hilum.pipeline.sweeps import short_sweep, train_name, trial_training
 from hilum.spec.lung_masks import LungMasking
 from hilum.spec.run import RunSpec
+from hilum.spec.training import Training
 
 
 class FoldOutline(NamedTuple):
@@ -16,10 +18,6 @@ class FoldOutline(NamedTuple):
 
 def keys_of(*steps: Step) -> dict[str, str]:
     return {step.name: step.key for step in steps}
-
-
-def train_name(model: str, fold: str, rate: float) -> str:
-    return f"train-{model}-{fold}-{rate!r}"
 
 
 def preprocess_step(settings: object, index: Step, data_digest: str) -> Step:
@@ -57,27 +55,32 @@ def masking_steps(
 def sweep_steps(
     spec: RunSpec, model: str, fold: FoldOutline, recipe: object, needs: dict[str, str]
 ) -> list[Step]:
-    """A training for each rate. `recipe` is all in the task's block that shapes its weights."""
-    inputs = (
-        spec.task,
-        VERSIONS["prepare"],
-        recipe,
-        spec.training.model_dump(exclude={"learning_rates", "trial_epochs"}),
-        fold.start_digests.get(model),
-        fold.fitting_digest,
-    )
-    return [
-        Step(
-            name=train_name(model, fold.name, rate),
-            kind="train",
-            key=step_key("train", inputs, rate),
-            needs=needs,
-            arguments={"model": model, "fold": fold.name, "rate": rate},
-            image="train",
-            runs_as="torchrun",
+    """A training or a trial for each rate. `recipe` is all in the task that shapes its weights."""
+
+    def trainings(training: Training) -> list[Step]:
+        inputs = (
+            spec.task,
+            VERSIONS["prepare"],
+            recipe,
+            training.model_dump(exclude={"learning_rates", "trial_epochs"}),
+            fold.start_digests.get(model),
+            fold.fitting_digest,
         )
-        for rate in spec.training.learning_rates
-    ]
+        return [
+            Step(
+                name=train_name(model, fold.name, rate),
+                kind="train",
+                key=step_key("train", inputs, rate),
+                needs=needs,
+                arguments={"model": model, "fold": fold.name, "rate": rate},
+                image="train",
+                runs_as="torchrun",
+            )
+            for rate in training.learning_rates
+        ]
+
+    full, brief = trainings(spec.training), trial_training(spec.training)
+    return short_sweep(trainings(brief), full) if brief else full
 
 
 def closing_steps(

@@ -1,13 +1,14 @@
 """What trainings leave behind, and the choice among their rates. None of it needs torch."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from hilum.datasets.manifest import Case
 from hilum.errors import HilumError
 from hilum.models.bundle import FILE_NAME, Bundle, Card, Trained
-from hilum.pipeline.shared import train_name
 from hilum.pipeline.summaries import TrainSummary
+from hilum.pipeline.sweeps import ranked, train_name, trial_name
 from hilum.steps.context import Context
 from hilum.training.history import History, SweepEntry
 
@@ -31,16 +32,17 @@ def origin(
 
 
 def best_rate(context: Context, model: str, fold: str) -> float:
-    scores = {}
-    for rate in sorted(context.spec.training.learning_rates, reverse=True):
-        result = context.result_of(train_name(model, fold, rate))
-        if (score := TrainSummary.model_validate(result.summary).validation_score) is not None:
-            scores[rate] = score
-    if not scores:
+    """Among those that trained in full."""
+    summaries = {
+        rate: TrainSummary.model_validate(context.result_of(name).summary)
+        for rate in context.spec.training.learning_rates
+        if (name := train_name(model, fold, rate)) in context.step.needs
+    }
+    if not (rates := ranked(summaries)):
         raise HilumError(
             "The loss diverged at every learning rate. Lower training.learningRates.", "Diverged"
         )
-    return max(scores, key=lambda rate: scores[rate])
+    return rates[0]
 
 
 def best_bundle(context: Context, model: str, fold: str) -> Bundle[Card]:
@@ -49,10 +51,11 @@ def best_bundle(context: Context, model: str, fold: str) -> Bundle[Card]:
 
 
 def trainings(context: Context, models: Iterable[str]) -> Iterator[SweepEntry]:
-    for model in models:
-        for fold in context.manifest.folds:
-            chosen = best_rate(context, model, fold.name)
-            for rate in context.spec.training.learning_rates:
-                path = context.input(train_name(model, fold.name, rate), HISTORY_FILE)
-                history = History.model_validate_json(path.read_bytes())
-                yield SweepEntry(model, fold.name, rate, rate == chosen, history)
+    """For each model and fold: any trials, and then the full trainings."""
+    rates = context.spec.training.learning_rates
+    for model, fold in product(models, (fold.name for fold in context.manifest.folds)):
+        chosen = train_name(model, fold, best_rate(context, model, fold))
+        for name_of, rate in product((trial_name, train_name), rates):
+            if (name := name_of(model, fold, rate)) in context.step.needs:
+                history = History.model_validate_json(context.input(name, HISTORY_FILE).read_bytes())
+                yield SweepEntry(model, fold, rate, name == chosen, history, name_of is trial_name)

@@ -7,6 +7,7 @@ from hilum.datasets.splits import Lack
 from hilum.errors import RefusalError
 from hilum.models.bundle import FILE_NAME, Bundle, Card
 from hilum.pipeline.summaries import TrainSummary
+from hilum.pipeline.sweeps import training_of
 from hilum.steps.checkpoints import StoredCheckpoints
 from hilum.steps.context import Context
 from hilum.steps.scan_cache import ScanCache
@@ -47,9 +48,10 @@ def fit(
     """Train, in each process under torchrun, and publish the best epoch's weights."""
     spec, checkpoints = context.spec, StoredCheckpoints(context.store, context.step.key)
     rate = context.step.arguments["rate"] * rate_factor
+    training = training_of(spec, context.step)
     with ScanCache(context.scratch).naming_failures(), join_world(spec.resources.device) as world:
         with importing():  # torch loads its compiler here, whether or not it is used
-            trainer = Trainer(task, spec.training, rate, spec.resources, world, checkpoints)
+            trainer = Trainer(task, training, rate, spec.resources, world, checkpoints)
         state = trainer.run()
     if not world.is_leader:
         return
