@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +12,6 @@ from hilum.cli.common import (
     StoreUri,
     chosen_store,
     print_json,
-    print_table,
     showing_progress,
 )
 from hilum.cli.reading import print_status
@@ -81,45 +80,15 @@ def plan(
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run's steps and which are cached. Writes nothing."""
-    from hilum.pipeline.planner import index_step, make_plan
-    from hilum.pipeline.results import Results
-    from hilum.steps.tasks import task_function
+    """Show a run's steps, which are cached, and the time and space to expect. Writes nothing."""
+    from hilum.cli.preview import Preview
 
-    wanted, results, index = (
-        load_spec(file, source, changes),
-        Results(chosen_store(store)),
-        index_step(""),
-    )
     with showing_progress():
-        look_at_source = task_function(wanted.spec.task, "index", "look_at_source")
-        found = look_at_source(wanted, index, results.store)
-    manifest, outline = found.manifest, found.summary
-
-    def summaries(key: str) -> dict[str, Any] | None:
-        return outline.model_dump() if key == index.key else results.summary(key)
-
-    planned = make_plan(wanted, "", summaries)
-    if planned.refusal:
-        raise RefusalError(planned.refusal)
-    steps = [
-        {"name": s.name, "cached": s != index and s.key in planned.done, "gpus": s.gpus}
-        for s in planned.steps
-    ]
+        preview = Preview.of(load_spec(file, source, changes), chosen_store(store))
     if as_json:
-        folds = [fold.model_dump() for fold in manifest.folds]
-        print_json({"name": wanted.metadata.name, "folds": folds, "steps": steps})
-        return
-    print(*manifest.notes, sep="\n", end="\n\n")
-    print_table(
-        ["FOLD", "TRAINING SCANS", "VALIDATION SCANS", "TEST SCANS"],
-        [[f.name, len(f.training), len(f.validation), len(f.test)] for f in manifest.folds],
-    )
-    print()
-    print_table(
-        ["STEP", "GPUS", "STATE"],
-        [[s["name"], s["gpus"], "cached" if s["cached"] else "to run"] for s in steps],
-    )
+        print_json(preview.to_json())
+    else:
+        preview.print()
 
 
 def step(

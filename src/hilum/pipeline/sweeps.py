@@ -19,7 +19,7 @@ def train_name(model: str, fold: str, rate: float) -> str:
 
 
 def trial_name(model: str, fold: str, rate: float) -> str:
-    return f"trial-{model}-{fold}-{rate!r}"
+    return f"{train_name(model, fold, rate)}-trial"
 
 
 def trial_training(training: Training) -> Training | None:

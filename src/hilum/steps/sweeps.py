@@ -57,5 +57,7 @@ def trainings(context: Context, models: Iterable[str]) -> Iterator[SweepEntry]:
         chosen = train_name(model, fold, best_rate(context, model, fold))
         for name_of, rate in product((trial_name, train_name), rates):
             if (name := name_of(model, fold, rate)) in context.step.needs:
-                history = History.model_validate_json(context.input(name, HISTORY_FILE).read_bytes())
+                history = History.model_validate_json(
+                    context.input(name, HISTORY_FILE).read_bytes()
+                )
                 yield SweepEntry(model, fold, rate, name == chosen, history, name_of is trial_name)

@@ -1,24 +1,31 @@
 """What every train step does: one model on one fold at one learning rate."""
 
+import os
 from collections.abc import Callable
+
+import psutil
 
 from hilum.datasets.manifest import Case
 from hilum.datasets.splits import Lack
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, StoppedError
 from hilum.models.bundle import FILE_NAME, Bundle, Card
 from hilum.pipeline.summaries import TrainSummary
 from hilum.pipeline.sweeps import training_of
 from hilum.steps.checkpoints import StoredCheckpoints
 from hilum.steps.context import Context
+from hilum.steps.measurements import record
 from hilum.steps.scan_cache import ScanCache
 from hilum.steps.scans import PreparedScans
 from hilum.steps.startup import importing
 from hilum.steps.streaming import supplying
 from hilum.steps.sweeps import HISTORY_FILE
 from hilum.steps.torchrun import torchrun
+from hilum.steps.workloads import scans_between_epochs
+from hilum.training.checkpoints import TrainingState
 from hilum.training.devices import require_device
 from hilum.training.history import History
 from hilum.training.loop import Task, Trainer
+from hilum.training.stopwatch import Timing
 from hilum.training.world import join_world
 
 
@@ -52,10 +59,18 @@ def fit(
     with ScanCache(context.scratch).naming_failures(), join_world(spec.resources.device) as world:
         with importing():  # torch loads its compiler here, whether or not it is used
             trainer = Trainer(task, training, rate, spec.resources, world, checkpoints)
-        state = trainer.run()
-    if not world.is_leader:
-        return
+        try:
+            trainer.run()
+        except StoppedError:
+            _record_pace(context, trainer)
+            raise
+    if world.is_leader:
+        _publish(context, trainer.state, card_for)
+        checkpoints.discard()
+    _record_pace(context, trainer)
 
+
+def _publish(context: Context, state: TrainingState, card_for: Callable[[History], Card]) -> None:
     history, summary = state.history, TrainSummary(diverged=state.history.diverged)
     (context.output / HISTORY_FILE).write_text(history.model_dump_json())
     if history.validation_scores:  # the epochs before a divergence are still good
@@ -63,4 +78,19 @@ def fit(
         weights = {name: value.numpy() for name, value in state.best_weights.items()}
         Bundle(card_for(history), [weights]).save(context.output / FILE_NAME)
     context.publish(summary)
-    checkpoints.discard()
+
+
+def _record_pace(context: Context, trainer: Trainer) -> None:
+    """Of this attempt's steps and epochs, in the units of the step's workload."""
+    if not trainer.world.is_leader:
+        return
+    steps, epochs = (trainer.stopwatch.timings.get(name, Timing()) for name in ("steps", "epochs"))
+    last = len(trainer.state.history.validation_scores)
+    fold = context.manifest.fold(context.step.arguments["fold"])
+    ended = range(last - int(epochs.amount) + 1, last + 1)
+    scans = scans_between_epochs(context.spec, context.step, fold, ended)
+    work = {
+        "samples": steps.model_copy(update={"amount": steps.amount * trainer.spec.batch_size}),
+        "scans": epochs.model_copy(update={"amount": scans}),
+    }
+    record(context, work, psutil.Process(os.getppid()), trainer.world.size)

@@ -1,0 +1,126 @@
+"""What `hilum plan` finds out and prints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from rich.filesize import decimal
+
+from hilum.cli.common import print_table
+from hilum.datasets.manifest import Manifest
+from hilum.errors import RefusalError, some
+from hilum.pipeline.planner import index_step, make_plan
+from hilum.pipeline.results import Results
+from hilum.pipeline.step import Step
+from hilum.spec.run import TrainingRun
+from hilum.steps.estimates import Estimate, StepEstimate, Total, estimate
+from hilum.steps.tasks import task_function
+from hilum.store import Store
+
+INDEX = index_step("")
+
+
+@dataclass(frozen=True)
+class Preview:
+    run: TrainingRun
+    manifest: Manifest
+    steps: list[Step]
+    cached: set[str]  # keys
+    estimate: Estimate
+
+    @classmethod
+    def of(cls, run: TrainingRun, store: Store) -> Self:
+        found = task_function(run.spec.indexer, "index", "look_at_source")(run, INDEX, store)
+        results = Results(store)
+
+        def summaries(key: str) -> dict[str, Any] | None:
+            return dict(found.summary.model_dump()) if key == INDEX.key else results.summary(key)
+
+        plan = make_plan(run, "", summaries)
+        if plan.refusal:
+            raise RefusalError(plan.refusal)
+        expected = estimate(run.spec, plan.remaining, found.manifest, store)
+        return cls(run, found.manifest, plan.steps, plan.done - {INDEX.key}, expected)
+
+    def to_json(self) -> dict[str, Any]:
+        figures = self.estimate.model_dump()
+        each = figures.pop("steps")
+        return {
+            "name": self.run.metadata.name,
+            "folds": [fold.model_dump() for fold in self.manifest.folds],
+            "steps": [
+                {"name": step.name, "cached": step.key in self.cached, "gpus": step.gpus}
+                | {"estimate": each.get(step.name)}
+                for step in self.steps
+            ],
+            "estimate": figures,
+        }
+
+    def print(self) -> None:
+        print(*self.manifest.notes, sep="\n", end="\n\n")
+        if not self.run.spec.prediction:
+            print_table(
+                ["FOLD", "TRAINING SCANS", "VALIDATION SCANS", "TEST SCANS"],
+                [
+                    [f.name, *map(len, (f.training, f.validation, f.test))]
+                    for f in self.manifest.folds
+                ],
+            )
+            print()
+        print_table(
+            ["STEP", "GPUS", "STATE", "HOURS", "STORED", "GOING BY"],
+            [
+                [step.name, step.gpus, "cached" if step.key in self.cached else "to run"]
+                + _cells(self.estimate.steps.get(step.name))
+                for step in self.steps
+            ],
+        )
+        if self.estimate.steps:
+            self._print_totals()
+
+    def _print_totals(self) -> None:
+        expected, training = self.estimate, self.run.spec.training
+        rows = [["GPU-hours", _total(expected.gpu_hours, _hours)]] * any(s.gpus for s in self.steps)
+        rows += [
+            ["CPU-hours", _total(expected.cpu_hours, _hours)],
+            ["Added to the store", _total(expected.store_bytes, _size)],
+            ["Checkpoints, meanwhile", _total(expected.checkpoint_bytes, _size)],
+            ["Scratch space of a pod", _total(expected.scratch_bytes, _size)],
+        ]
+        print()
+        print_table(["STILL TO RUN", "ESTIMATE"], rows)
+        trainings = [one for name, one in expected.steps.items() if name.startswith("train-")]
+        if trainings and training.patience:
+            print("\nThe hours are for all epochs. training.patience may end a training sooner.")
+        if any(one.hours is None for one in trainings):
+            print(
+                "\nFor figures to go by, run this file briefly first, as with "
+                "--set training.epochs=1 --set training.stepsPerEpoch=100."
+            )
+
+
+def _cells(one: StepEstimate | None) -> list[object]:
+    if one is None:
+        return ["", "", ""]
+    return [
+        "?" if one.hours is None else _hours(one.hours),
+        "?" if one.store_bytes is None else _size(one.store_bytes),
+        one.basis or "nothing",
+    ]
+
+
+def _total(total: Total, shown: Callable[[float], str]) -> str:
+    if total.value is None:
+        return "nothing to go by"
+    if total.unknown:
+        return f"at least {shown(total.value)}; nothing to go by for {some(total.unknown)}"
+    return shown(total.value)
+
+
+def _hours(hours: float) -> str:
+    """To two digits, which is all that an estimate has."""
+    return f"{float(f'{hours:.2g}'):,g}"
+
+
+def _size(size_bytes: float) -> str:
+    return decimal(round(size_bytes))
