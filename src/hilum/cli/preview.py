@@ -13,7 +13,7 @@ from hilum.pipeline.planner import index_step, make_plan
 from hilum.pipeline.results import Results
 from hilum.pipeline.step import Step
 from hilum.spec.run import TrainingRun
-from hilum.steps.estimates import Estimate, StepEstimate, Total, estimate
+from hilum.steps.estimates import Estimate, Total, estimate
 from hilum.steps.tasks import task_function
 from hilum.store import Store
 
@@ -70,13 +70,21 @@ class Preview:
         print_table(
             ["STEP", "GPUS", "STATE", "HOURS", "STORED", "GOING BY"],
             [
-                [step.name, step.gpus, "cached" if step.key in self.cached else "to run"]
-                + _cells(self.estimate.steps.get(step.name))
-                for step in self.steps
+                [s.name, s.gpus, "cached" if s.key in self.cached else "to run", *self._cells(s)]
+                for s in self.steps
             ],
         )
         if self.estimate.steps:
             self._print_totals()
+
+    def _cells(self, step: Step) -> list[str]:
+        if not (one := self.estimate.steps.get(step.name)):
+            return ["", "", ""]
+        return [
+            "?" if one.hours is None else _hours(one.hours),
+            "?" if one.store_bytes is None else _size(one.store_bytes),
+            one.basis or "nothing",
+        ]
 
     def _print_totals(self) -> None:
         expected, training = self.estimate, self.run.spec.training
@@ -97,16 +105,6 @@ class Preview:
                 "\nFor figures to go by, run this file briefly first, as with "
                 "--set training.epochs=1 --set training.stepsPerEpoch=100."
             )
-
-
-def _cells(one: StepEstimate | None) -> list[object]:
-    if one is None:
-        return ["", "", ""]
-    return [
-        "?" if one.hours is None else _hours(one.hours),
-        "?" if one.store_bytes is None else _size(one.store_bytes),
-        one.basis or "nothing",
-    ]
 
 
 def _total(total: Total, shown: Callable[[float], str]) -> str:

@@ -104,7 +104,7 @@ def step(
 
 
 def load_spec(file: str, source: str | None, changes: list[str] | None) -> "TrainingRun":
-    """With its source as an absolute path or URI."""
+    """With its sources as absolute paths or URIs."""
     from hilum.spec.loading import load_run
 
     with ExitStack() as copies:
@@ -112,5 +112,6 @@ def load_spec(file: str, source: str | None, changes: list[str] | None) -> "Trai
         if file.startswith("s3://"):  # only then, as the chart's own pods have nowhere to write
             store, key = open_parent(file)
             path = store.fetch([key], Path(copies.enter_context(TemporaryDirectory()))) / key
-        given = load_run(path, changes or [], source).spec.data.source
-        return load_run(path, changes or [], absolute_uri(given))
+        run = load_run(path, changes or [], source)
+    spec = run.spec.model_copy(update={"data": run.spec.data.located(absolute_uri)})
+    return run.model_copy(update={"spec": spec})

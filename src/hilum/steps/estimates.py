@@ -104,29 +104,33 @@ def _scaled(spec: RunSpec, step: Step, workload: Workload, like: list[Measuremen
     if not like:
         return StepEstimate()
 
-    def spent_s(timing: Timing) -> float:
-        return timing.seconds if step.gpus else timing.cpu_seconds
-
-    processes = step.processes * step.pods
-    seconds: float | None = processes * median(spent_s(one.fixed) for one in like)
-    for name, amount in workload.amounts.items():
-        done = [(one.processes, t) for one in like if (t := one.work.get(name)) and t.amount]
-        if seconds is None or not done:
-            seconds = None
-        elif step.kind in ("mask", "predict"):  # where it went faster, scans were cached
-            seconds += amount * max(spent_s(timing) / timing.amount for _, timing in done)
-        else:
-            seconds += (
-                amount * sum(n * spent_s(t) for n, t in done) / sum(t.amount for _, t in done)
-            )
-
+    seconds = step.processes * step.pods * median(_spent_s(step, one.fixed) for one in like)
+    paces = {name: _seconds_for_each(name, step, like) for name in workload.amounts}
+    seconds += sum(workload.amounts[name] * (pace or 0) for name, pace in paces.items())
     sizes = [one.stored_bytes for one in like if one.stored_bytes is not None]
     units = workload.amounts[workload.output_grows_with] if workload.output_grows_with else 1
     return StepEstimate(
-        hours=None if seconds is None else seconds / HOUR_S,
+        hours=None if None in paces.values() else seconds / HOUR_S,
         store_bytes=round(units * median(sizes)) if sizes else None,
         basis=_basis(spec, step, like),
     )
+
+
+def _seconds_for_each(unit: str, step: Step, like: list[Measurement]) -> float | None:
+    done = [
+        (one.processes * _spent_s(step, timing), timing.amount)
+        for one in like
+        if (timing := one.work.get(unit)) and timing.amount
+    ]
+    if not done:
+        return None
+    if step.kind in ("mask", "predict"):  # where it went faster, some scans were cached
+        return max(seconds / amount for seconds, amount in done)
+    return sum(seconds for seconds, _ in done) / sum(amount for _, amount in done)
+
+
+def _spent_s(step: Step, timing: Timing) -> float:
+    return timing.seconds if step.gpus else timing.cpu_seconds
 
 
 def _basis(spec: RunSpec, step: Step, like: list[Measurement]) -> str:
