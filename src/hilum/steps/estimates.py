@@ -12,7 +12,7 @@ from hilum.pipeline.step import Step
 from hilum.spec.run import RunSpec
 from hilum.steps.measurements import Measurement, measurements_of
 from hilum.steps.space import ScanSpace
-from hilum.steps.workloads import Workload, workload_of
+from hilum.steps.workloads import CACHED_BY_SCAN, Workload, is_tried_out, workload_of
 from hilum.store import Store
 from hilum.training.stopwatch import Timing
 
@@ -54,12 +54,12 @@ def estimate(spec: RunSpec, steps: list[Step], manifest: Manifest, store: Store)
     space = ScanSpace.of(spec, manifest, store) if steps and not spec.prediction else None
     measured, each = cache(partial(measurements_of, store)), {}
     for step in steps:
-        if step.kind == "preprocess":
-            one = _preprocessing(space) if space and not step.package else StepEstimate()
+        if is_tried_out(step):
+            one = _preprocessing(space) if space else StepEstimate()
         else:
             workload = workload_of(spec, step, manifest)
             one = _scaled(spec, step, workload, _closest(spec, step, measured(workload.likeness)))
-        if space and not step.package:
+        if space:
             one.scratch_bytes = round(space.scratch_bytes(spec, step, manifest, store))
             if step.kind == "mask":  # it stores each scan again
                 one.store_bytes = round(sum(space.sizes_bytes.values()))
@@ -124,7 +124,7 @@ def _seconds_for_each(unit: str, step: Step, like: list[Measurement]) -> float |
     ]
     if not done:
         return None
-    if step.kind in ("mask", "predict"):  # where it went faster, some scans were cached
+    if step.kind in CACHED_BY_SCAN:  # where it went faster, some scans were cached
         return max(seconds / amount for seconds, amount in done)
     return sum(seconds for seconds, _ in done) / sum(amount for _, amount in done)
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from hilum.errors import HilumError
 from hilum.steps.context import Context
-from hilum.steps.workloads import workload_of
+from hilum.steps.workloads import CACHED_BY_SCAN, is_tried_out, workload_of
 from hilum.store import Store
 from hilum.store.outages import waiting_for_stores
 from hilum.training.stopwatch import Stopwatch, Timing, cpu_seconds
@@ -48,9 +48,9 @@ def measurements_of(store: Store, likeness: str) -> list[Measurement]:
 
 @contextmanager
 def measuring(context: Context) -> Iterator[None]:
-    """Around any step. A training measures itself, and `hilum plan` tries preprocessing out."""
+    """Around any step. A training measures itself."""
     step = context.step
-    if step.kind in ("index", "preprocess", "train"):
+    if step.kind in ("index", "train") or is_tried_out(step):
         yield
         return
     stopwatch = Stopwatch()
@@ -80,7 +80,7 @@ def record(
         if stored_bytes and workload.output_grows_with:
             stored_bytes /= max(workload.amounts[workload.output_grows_with], 1)
         measurement = Measurement(
-            run=f"{context.folder.name}/{context.folder.id}",
+            run=context.folder.title,
             sources=context.spec.data.source_uris,
             hardware=_gpu_name() if context.step.gpus else CPU,
             processes=processes,
@@ -95,9 +95,9 @@ def record(
 
 
 def _stored_bytes(context: Context) -> float | None:
-    """A training that diverged may have left no model."""
+    """Unless the result only points at others, or is of a training that may have no model."""
     result = context.results.find(context.step.key)
-    if not result or result.summary.get("diverged"):
+    if not result or result.summary.get("diverged") or context.step.kind in CACHED_BY_SCAN:
         return None
     return sum(entry.size_bytes for entry in context.store.entries(result.files.prefix))
 

@@ -20,6 +20,8 @@ ONE_TRAINING = (
 def side_of_run(folder: RunFolder, model: str | None = None) -> Side:
     """Of the run's final model, unless another is named."""
     metrics = folder.outcome().metrics
+    if not metrics:
+        raise RefusalError(f"The run {folder.title} has no score. `hilum status` says why.")
     model = model or metrics["final_model"]
     if model not in metrics["models"]:
         known = some([*metrics["models"]], limit=20)
@@ -27,9 +29,11 @@ def side_of_run(folder: RunFolder, model: str | None = None) -> Side:
     with TemporaryDirectory() as scratch:
         context = _looking_back(folder, Path(scratch))
         scans = task_function(context.spec.task, "tested", "tested")(context, model)
-    caveats = [caveat for caveat in (metrics["caveat"], ONE_TRAINING) if caveat]
+        partial = context.manifest.partial
+    partly = partial and f"The run {folder.title} is partial: {partial}."
+    caveats = [caveat for caveat in (metrics["caveat"], partly, ONE_TRAINING) if caveat]
     measure = next(measure for measure in TITLES if measure in metrics)
-    return Side(f"{folder.name}/{folder.id}:{model}", measure, scans, caveats)
+    return Side(f"{folder.title}:{model}", measure, scans, caveats)
 
 
 def _looking_back(folder: RunFolder, scratch: Path) -> Context:

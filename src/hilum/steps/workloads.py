@@ -9,6 +9,7 @@ from hilum.spec.run import RunSpec
 
 # A model's settings that change its weights, and not the time that it takes.
 COSTLESS = ("seed", "rate_factor", "weights")
+CACHED_BY_SCAN = ("preprocess", "mask", "predict")
 
 
 class Workload(NamedTuple):
@@ -33,9 +34,14 @@ def workload_of(spec: RunSpec, step: Step, manifest: Manifest) -> Workload:
         return Workload(likeness, {"scans": len(fold.test)}, "scans" if spec.detection else None)
     if step.kind == "ensemble":
         return Workload(likeness, {"folds": len(manifest.folds)}, "folds")
-    if step.kind in ("mask", "predict", "collect"):
+    if step.kind in (*CACHED_BY_SCAN, "collect"):
         return Workload(likeness, {"scans": len(manifest.cases)}, "scans")
     return Workload(likeness, {})
+
+
+def is_tried_out(step: Step) -> bool:
+    """Whether `hilum plan` measures the step by doing a little of it."""
+    return step.kind == "preprocess" and not step.package
 
 
 def scans_between_epochs(spec: RunSpec, step: Step, fold: Fold, epochs: range) -> int:
@@ -47,7 +53,7 @@ def scans_between_epochs(spec: RunSpec, step: Step, fold: Fold, epochs: range) -
 
 def _settings(spec: RunSpec, step: Step) -> Any:
     if step.package:  # it applies a model that exists
-        return step.arguments
+        return step.arguments.get("digest")
     task = getattr(spec, spec.task)
     if step.kind == "mask":
         return task.preprocessing
