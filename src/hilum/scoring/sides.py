@@ -56,10 +56,10 @@ def side_by_side(a: Side, b: Side) -> SideBySide:
         "only_in_b": b.scans.keys() - both,
         "other_labels": both.keys() - pairs,
     }
-    # Where one side knows less about who is who, it has more patients.
+    # Where one side knows less about who is who, it has more patients, named after their scans.
     patients = min(
         ({scan: side.scans[scan].patient for scan in pairs} for side in (a, b)),
-        key=lambda named: len({*named.values()}),
+        key=lambda named: (len({*named.values()}), len(named.keys() & named.values())),
     )
     if a.measure == "cpm":
         found = _detections(pairs, patients)

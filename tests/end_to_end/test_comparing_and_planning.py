@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import pytest
+
+from hilum.cli.preview import Preview
+from hilum.cli.running import load_spec
+from hilum.errors import RefusalError
+from hilum.pipeline.runs import RunFolder
+from hilum.scoring.sides import side_by_side
+from hilum.steps.sides import side_of_run
+from hilum.store import open_store
+from tests.end_to_end.conftest import TWO_BY_TWO
+from tests.support.commands import TINY_RUN, hilum_json
+
+
+def test_a_runs_models_are_compared_with_the_scores_that_it_reports(run, store):
+    folder = RunFolder.find(open_store(str(store)), f"tiny/{run['id']}")
+    result = side_by_side(side_of_run(folder, "a"), side_of_run(folder, "b"))
+    assert (result.a, result.b) == pytest.approx([run["metrics"]["models"][m]["cpm"] for m in "ab"])
+    assert (result.verdict, result.cases) == ("too_few", 4)
+    assert run["metrics"]["caveat"] in result.caveats
+    with pytest.raises(RefusalError, match="It has: a, b, ensemble"):
+        side_of_run(folder, "c")
+
+
+def test_a_mark_file_is_scored_with_the_labels_of_the_run(run, store):
+    marks = Path(run["model"]).with_name("detections.csv")
+    result = hilum_json("compare", f"tiny/{run['id']}", marks, "--store", store)
+    assert result["a"] == result["b"] == pytest.approx(run["metrics"]["cpm"])
+
+
+def test_a_run_leaves_figures_for_every_step_of_one_like_it(run, phantoms, store):
+    spec = load_spec(str(TINY_RUN), str(phantoms), [*TWO_BY_TWO, "training.seed=5"])
+    expected = Preview.of(spec, open_store(str(store))).estimate
+    assert expected.cpu_hours.value > 0
+    assert expected.cpu_hours.unknown == expected.store_bytes.unknown == []
+    keys = [step["key"] for step in run["steps"] if step["name"] in expected.steps]
+    files = [path for key in keys for path in (store / key).glob("*/*")]
+    assert expected.store_bytes.value == pytest.approx(sum(f.stat().st_size for f in files), 0.2)

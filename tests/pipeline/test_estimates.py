@@ -1,0 +1,85 @@
+"""Estimates from measurements that the tests write, so that no clock is involved."""
+
+import pytest
+
+from hilum.cli.preview import Preview
+from hilum.spec.loading import load_run
+from hilum.steps.measurements import Measurement
+from hilum.steps.workloads import workload_of
+from hilum.store import open_store
+from hilum.training.stopwatch import Timing
+from tests.support.commands import TINY_RUN
+
+ON_GPUS = "resources={device: gpu, processes: 2}"
+
+
+@pytest.fixture
+def preview(phantoms, tmp_path):
+    store = open_store(str(tmp_path / "store"))
+    return lambda *changes: Preview.of(load_run(TINY_RUN, changes, str(phantoms)), store)
+
+
+def training(preview):
+    return next(step for step in preview.steps if step.kind == "train")
+
+
+def measure(preview, store, name, **changes):
+    """Two cards, each taking 60 s to start, 1 s a sample and 10 s a scan."""
+    work = {"samples": Timing(amount=50, seconds=50), "scans": Timing(amount=3, seconds=30)}
+    measurement = Measurement(
+        run=f"{name}/1",
+        sources=preview.run.spec.data.source_uris,
+        hardware="a card",
+        processes=2,
+        batch_size=8,
+        fixed=Timing(amount=1, seconds=60),
+        work=work,
+        stored_bytes=1000,
+    ).model_copy(update=changes)
+    likeness = workload_of(preview.run.spec, training(preview), preview.manifest).likeness
+    open_store(str(store)).write(
+        f"measurements/{likeness}/{name}.json", measurement.model_dump_json().encode()
+    )
+
+
+def test_an_empty_store_gives_no_hours_of_training_and_stays_empty(preview, tmp_path, capsys):
+    found = preview(ON_GPUS)
+    assert found.estimate.gpu_hours.value is None
+    assert found.estimate.steps["preprocess"].store_bytes == found.estimate.store_bytes.value > 0
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    found.print()
+    assert "nothing to go by" in capsys.readouterr().out
+
+
+def test_hours_scale_with_samples_and_scans(preview, tmp_path):
+    measure(preview(ON_GPUS), tmp_path / "store", "brief")
+    found = preview(ON_GPUS, "training={epochs: 5, stepsPerEpoch: 100, batchSize: 8}")
+    (fold,) = found.manifest.folds
+    scans = 5 * len(fold.validation) + 4 * len(fold.training)
+    assert found.estimate.gpu_hours.value * 3600 == pytest.approx(2 * (60 + 4000 + 10 * scans))
+    assert found.estimate.gpu_hours.unknown == ["detect-rfcn-holdout"]
+    assert found.estimate.checkpoint_bytes.value == 2 * 3 * 1000
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        ("detection.models.0.seed=1", True),
+        ("detection.models.0.headChannels=32", False),
+        ("detection.sampling.patchVoxels=[32, 32, 32]", False),
+        ("resources.device=cpu", False),
+    ],
+)
+def test_only_a_step_of_the_same_pace_counts(preview, tmp_path, change, counts):
+    measure(preview(ON_GPUS), tmp_path / "store", "brief")
+    found = preview(ON_GPUS, change)
+    assert (found.estimate.steps[training(found).name].hours is not None) == counts
+
+
+def test_the_newest_kind_of_card_is_gone_by_and_a_missing_pace_is_not_made_up(preview, tmp_path):
+    first = preview(ON_GPUS)
+    measure(first, tmp_path / "store", "a-old")
+    stopped = {"samples": Timing(amount=5, seconds=1), "scans": Timing()}
+    measure(first, tmp_path / "store", "b-new", hardware="another", work=stopped)
+    one = preview(ON_GPUS).estimate.steps[training(first).name]
+    assert (one.hours, one.basis) == (None, "1 like it in b-new, on another")
