@@ -105,3 +105,13 @@ def test_results_that_another_winner_could_change_are_not_shared(change, trials_
     )
     kept = [s.kind for s in after.plan.steps if s.key in {old.key for old in before.plan.steps}]
     assert kept == ["index", "preprocess", *["train"] * trials_kept]
+
+
+def test_a_model_can_wait_for_the_winner_of_another():
+    work = Work(
+        "detection",
+        "detection.models=[{name: a}, {name: b, kind: multi-view-cnn, candidatesFrom: a}]",
+        "detection.sampling={}",
+    )
+    generator, classifier = work.finish(SCORES)
+    assert classifier.needs[generator.name] == generator.key

@@ -13,6 +13,8 @@ from hilum.pipeline.summaries import TrainSummary
 from hilum.spec.run import RunSpec
 from hilum.spec.training import Training
 
+Summaries = Callable[[str], dict[str, Any] | None]
+
 
 def train_name(model: str, fold: str, rate: float) -> str:
     return f"train-{model}-{fold}-{rate!r}"
@@ -74,21 +76,18 @@ def ranked(summaries: Mapping[float, TrainSummary]) -> list[float]:
     return sorted(scores, key=lambda rate: (scores[rate], rate), reverse=True)
 
 
-Summaries = Callable[[str], dict[str, Any] | None]
-
-
 def with_winners(steps: list[Step], summaries: Summaries) -> list[Step]:
     """Replaces each stand-in whose trials are done, also in the needs of later steps."""
     replaced: dict[str, dict[str, str]] = {}
     changed = []
     for step in steps:
+        if replaced.keys() & step.needs.keys():
+            groups = (replaced.get(name, {name: key}) for name, key in step.needs.items())
+            needs = {name: key for group in groups for name, key in group.items()}
+            step = step.model_copy(update={"needs": needs})
         if "entrants" in step.arguments and (trainings := _winners(step, summaries)) is not None:
             replaced[step.name] = {training.name: training.key for training in trainings}
             changed += trainings
-        elif replaced.keys() & step.needs.keys():
-            groups = (replaced.get(name, {name: key}) for name, key in step.needs.items())
-            needs = {name: key for group in groups for name, key in group.items()}
-            changed.append(step.model_copy(update={"needs": needs}))
         else:
             changed.append(step)
     return changed

@@ -8,7 +8,7 @@ from hilum.pipeline.sweeps import training_of
 from hilum.spec.run import RunSpec
 
 # A model's settings that change its weights, and not the time that it takes.
-COSTLESS = ("seed", "rate_factor", "weights")
+COSTLESS = ("seed", "rate_factor", "weights", "candidates_from")
 CACHED_BY_SCAN = ("preprocess", "mask", "predict")
 
 
@@ -31,7 +31,8 @@ def workload_of(spec: RunSpec, step: Step, manifest: Manifest) -> Workload:
     if fold and spec.classification:
         return Workload(likeness, {"scans": len(fold.validation) + len(fold.test)})
     if fold:
-        return Workload(likeness, {"scans": len(fold.test)}, "scans" if spec.detection else None)
+        scans = fold.training + fold.validation if "proposes" in step.arguments else fold.test
+        return Workload(likeness, {"scans": len(scans)}, "scans" if spec.detection else None)
     if step.kind == "ensemble":
         return Workload(likeness, {"folds": len(manifest.folds)}, "folds")
     if step.kind in (*CACHED_BY_SCAN, "collect"):
@@ -46,8 +47,9 @@ def is_tried_out(step: Step) -> bool:
 
 def scans_between_epochs(spec: RunSpec, step: Step, fold: Fold, epochs: range) -> int:
     """Those that a training validates on and mines at the end of `epochs`."""
-    mined = min(spec.detection.sampling.mined_scans, len(fold.training)) if spec.detection else 0
-    last = training_of(spec, step).epochs
+    mined, last = 0, training_of(spec, step).epochs
+    if (task := spec.detection) and not task.model(step.arguments["model"]).candidates_from:
+        mined = min(task.sampling.mined_scans, len(fold.training))
     return sum(len(fold.validation) + mined * (epoch < last) for epoch in epochs)
 
 
@@ -58,7 +60,10 @@ def _settings(spec: RunSpec, step: Step) -> Any:
     if step.kind == "mask":
         return task.preprocessing
     named = step.arguments.get("model")
-    designs = [model.design(*COSTLESS) for model in task.models if named in (None, model.name)]
+    generator = spec.detection and named and spec.detection.model(named).candidates_from
+    designs = [
+        m.design(*COSTLESS) for m in task.models if not named or m.name in (named, generator)
+    ]
     if step.kind != "train":
         return task.preprocessing, designs, getattr(task, "ensemble", None) if not named else None
     patch = spec.detection and spec.detection.sampling.patch_voxels
