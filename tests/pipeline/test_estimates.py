@@ -83,3 +83,11 @@ def test_the_newest_kind_of_card_is_gone_by_and_a_missing_pace_is_not_made_up(pr
     measure(first, tmp_path / "store", "b-new", hardware="another", work=stopped)
     one = preview(ON_GPUS).estimate.steps[training(first).name]
     assert (one.hours, one.basis) == (None, "1 like it in b-new, on another")
+
+
+def test_a_training_needs_scratch_space_for_its_scans_only_from_a_bucket(preview, phantoms, bucket):
+    found = Preview.of(load_run(TINY_RUN, [], str(phantoms)), open_store(bucket))
+    name, steps = training(found).name, found.estimate.steps
+    assert steps[name].scratch_bytes == found.estimate.scratch_bytes.value
+    assert steps[name].scratch_bytes == pytest.approx(steps["preprocess"].store_bytes * 0.75 / 0.9)
+    assert preview().estimate.steps[name].scratch_bytes == 0

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 
 from hilum.cli.common import print_table
 from hilum.datasets.manifest import Manifest
-from hilum.errors import RefusalError, some
+from hilum.errors import RefusalError
 from hilum.pipeline.planner import index_step, make_plan
 from hilum.pipeline.results import Results
 from hilum.pipeline.step import Step
@@ -111,13 +111,13 @@ def _total(total: Total, shown: Callable[[float], str]) -> str:
     if total.value is None:
         return "nothing to go by"
     if total.unknown:
-        return f"at least {shown(total.value)}; nothing to go by for {some(total.unknown)}"
+        return f"{shown(total.value)}, and more: nothing to go by for {len(total.unknown)} step(s)"
     return shown(total.value)
 
 
 def _hours(hours: float) -> str:
     """To two digits, which is all that an estimate has."""
-    return f"{float(f'{hours:.2g}'):,g}"
+    return "under 0.01" if 0 < hours < 0.01 else f"{float(f'{hours:.2g}'):,g}"
 
 
 def _size(size_bytes: float) -> str:

@@ -10,6 +10,7 @@ from typing import Self
 
 from hilum.datasets.discovery import local_files
 from hilum.datasets.manifest import Case, Manifest
+from hilum.detection.rotation import SCANS_AHEAD
 from hilum.errors import RefusalError
 from hilum.pipeline.step import Step
 from hilum.settings import read_settings
@@ -71,7 +72,7 @@ class ScanSpace:
         if not spec.detection:
             return whole
         readers = step.processes * max(spec.resources.loader_workers, 1)
-        at_once = max(spec.detection.sampling.scans_at_once, readers) + 1
+        at_once = max(spec.detection.sampling.scans_at_once + SCANS_AHEAD, readers) + 1
         return min(whole, sum(largest[:at_once])) / SHARE_FOR_SCANS
 
 
