@@ -18,8 +18,8 @@ class Applied(NamedTuple):
 
 def for_model(step: Step, model: Applied, suffix: str = "") -> Step:
     """`step`, as it is done with the model's own settings."""
-    changes = {"name": step.name + suffix, "package": PREDICTION, "arguments": model._asdict()}
-    return step.model_copy(update=changes)
+    name, arguments = step.name + suffix, step.arguments | model._asdict()
+    return step.model_copy(update={"name": name, "package": PREDICTION, "arguments": arguments})
 
 
 def predict_step(index: Step, preprocess: Step, *inputs: object) -> Step:
@@ -34,9 +34,12 @@ def predict_step(index: Step, preprocess: Step, *inputs: object) -> Step:
 
 
 def prediction_steps(
-    spec: RunSpec, model: Applied, index: Step, preprocess: Step, places: str, scored: list[str]
+    spec: RunSpec, model: Applied, index: Step, preprocess: Step, places: str, scoring: str
 ) -> list[Step]:
-    """Everything after `index`. `places` is a digest of the scans' paths, which outputs repeat."""
+    """Everything after `index`.
+
+    `places` is a digest of the scans' paths, which outputs repeat. `scoring` says what is scored.
+    """
     predict = predict_step(index, preprocess, model.digest)
     collect = Step(
         name="collect",
@@ -48,8 +51,9 @@ def prediction_steps(
     evaluate = Step(
         name="evaluate",
         kind="evaluate",
-        key=step_key("evaluate", collect.key, scored, spec.recipe()),
+        key=step_key("evaluate", collect.key, scoring, spec.recipe()),
         needs=collect.needs | keys_of(collect),
+        arguments={"scoring": scoring},
         image="evaluate",
     )
     return [for_model(step, model) for step in (preprocess, predict, collect, evaluate)]

@@ -20,7 +20,8 @@ class ScanRow(BaseModel):
 
 def scan_rows(manifest: Manifest, records: dict[str, ScanRecord]) -> list[ScanRow]:
     """Refused scans first. `records` is empty before preprocessing."""
-    roles: dict[str, str] = defaultdict(lambda: "training" if manifest.folds else "")
+    trains = any(fold.training for fold in manifest.folds)
+    roles: dict[str, str] = defaultdict(lambda: "training" if trains else "")
     for fold in manifest.folds:
         if len(manifest.folds) == 1:
             roles |= dict.fromkeys(fold.validation, "validation") | dict.fromkeys(fold.test, "test")

@@ -4,6 +4,8 @@ from pydantic import Field
 
 from hilum.spec.base import Block
 
+MODEL = "model"  # what scores call it
+
 
 class Prediction(Block):
     model: str = Field(min_length=1, max_length=1000)

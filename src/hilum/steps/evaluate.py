@@ -33,12 +33,20 @@ def background(context: Context, models: Iterable[str]) -> Background:
     )
 
 
-def publish_report(context: Context, page: str, metrics: dict[str, Any]) -> None:
-    """`metrics` has the final figures, `final_model`, `models` and `refused_test_scans`."""
-    metrics |= {"folds": len(context.manifest.folds), "caveat": context.spec.caveat}
-    (context.output / "metrics.json").write_text(json.dumps(metrics, indent=1))
+def publish_report(
+    context: Context, page: str, metrics: dict[str, Any] | None, **more: str
+) -> None:
+    """`metrics` has the final figures, `final_model`, `models` and `refused_test_scans`.
+
+    `more` is for the summary. The model is the ensemble's, unless the step has one of its own.
+    """
+    if metrics:
+        metrics |= {"folds": len(context.manifest.folds), "caveat": context.spec.caveat}
+        (context.output / "metrics.json").write_text(json.dumps(metrics, indent=1))
     (context.output / "report.html").write_text(page, encoding="utf-8")
     files = context.results.upload(context.step.key, context.output)
-    model = context.result_of("ensemble").files.key(FILE_NAME)
-    summary = EvaluateSummary(model=model, report=files.key("report.html"), metrics=metrics)
+    model = (files if FILE_NAME in files.sha256 else context.result_of("ensemble").files).key(
+        FILE_NAME
+    )
+    summary = EvaluateSummary(model=model, report=files.key("report.html"), metrics=metrics, **more)
     context.results.publish(context.step.key, summary, files)

@@ -31,7 +31,7 @@ def evaluate(context: Context) -> None:
     run = background(context, found)
     found[AVERAGE] = np.mean([found[member] for member in task.final_members], axis=0)
     found[ENSEMBLE] = shared.pooled_probabilities(context, fusions)
-    models = {name: _scored(context, shared.answers_for(context, found[name])) for name in found}
+    models = {name: scored(context, shared.answers_for(context, found[name])) for name in found}
 
     slices, answers = shared.tested_slices(context), models[ENSEMBLE].answers
     copies = (pair for fold in folds for pair in shared.copies_in(context, fold))
@@ -40,21 +40,21 @@ def evaluate(context: Context) -> None:
         models,
         fusions=[FoldFusion.model_validate(context.result_of(step).summary) for step in fusions],
         copies=sorted({tuple(sorted(one.name for one in pair)) for pair in copies}),
-        mistakes=_worst_mistakes(context, slices, answers),
+        mistakes=worst_mistakes(context, slices, answers),
         refused_test_scans=len({one.case.id for one in slices if not one.digest}),
     )
-    _save_predictions(context, slices, answers)
-    publish_report(context, render(result), _metrics(result))
+    save_predictions(context, slices, answers)
+    publish_report(context, render(result), metrics_of(result))
 
 
-def _scored(context: Context, answers: Answers) -> ScoredModel:
+def scored(context: Context, answers: Answers) -> ScoredModel:
     classes = context.manifest.classes
     return ScoredModel(
         answers, *(score_classes(a, classes) for a in (answers, answers.by_patient()))
     )
 
 
-def _worst_mistakes(
+def worst_mistakes(
     context: Context, slices: list[shared.SliceRef], answers: Answers
 ) -> list[Mistake]:
     """One for a patient, the surest first."""
@@ -72,7 +72,7 @@ def _worst_mistakes(
     return list(mistakes.values())
 
 
-def _save_predictions(context: Context, slices: list[shared.SliceRef], answers: Answers) -> None:
+def save_predictions(context: Context, slices: list[shared.SliceRef], answers: Answers) -> None:
     classes = context.manifest.classes
     rows = [
         [one.name, classes[shares.argmax()], *shares.round(6), one.case.label, one.case.patient]
@@ -83,7 +83,7 @@ def _save_predictions(context: Context, slices: list[shared.SliceRef], answers: 
     (context.output / "predictions.csv").write_text(table, encoding="utf-8")
 
 
-def _metrics(result: Evaluation) -> dict[str, Any]:
+def metrics_of(result: Evaluation) -> dict[str, Any]:
     final = result.models[ENSEMBLE]
     return final.by_slice.model_dump() | {
         "by_patient": final.by_patient.model_dump(),

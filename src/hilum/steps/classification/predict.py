@@ -7,10 +7,8 @@ import numpy as np
 import torch
 
 from hilum.classification.heat_maps import fused_heat
-from hilum.classification.samples import BATCH_SIZE, as_images
 from hilum.datasets.discovery import local_files
 from hilum.datasets.manifest import Case
-from hilum.datasets.tables import write_table
 from hilum.datasets.unlabelled_images import cases_at
 from hilum.errors import RefusalError
 from hilum.imaging.blanking import blanked
@@ -19,18 +17,18 @@ from hilum.imaging.slices import Slices
 from hilum.imaging.slicing import make_slices
 from hilum.models.bundle import Bundle, Card
 from hilum.models.cards.classification import ClassificationCard
-from hilum.models.cards.segmentation import unpacked
-from hilum.models.classification import classify, fused_models
-from hilum.models.segmentation import masker_of
 from hilum.report.overlays import overlay
 from hilum.settings import read_settings
+from hilum.steps.answers import Answer
+from hilum.steps.classification.answer import LoadedClassifier
+from hilum.steps.classification.collect import write_predictions
 from hilum.steps.classification.shared import slice_path
 from hilum.steps.predict import Predicted, Prediction, Request
 from hilum.store import Store
 from hilum.telemetry import progress
 from hilum.training.devices import require_device
 
-PREDICTIONS_FILE, HEAT_FOLDER = "predictions.csv", "heat-maps"
+HEAT_FOLDER = "heat-maps"
 
 
 class Classified(Prediction):
@@ -39,59 +37,56 @@ class Classified(Prediction):
 
 
 def predict(model: Bundle[Card], request: Request) -> Predicted:
-    (bundle, lungs), device = unpacked(model.of(ClassificationCard)), require_device(request.device)
+    classifier = LoadedClassifier(model, require_device(request.device))
     cases = [found for uri in request.inputs for found in cases_at(uri, request.out)]
-    models, card = fused_models(bundle, device), bundle.card
-    masker = masker_of(lungs, device) if lungs else METHODS.get(card.preprocessing.lung_mask or "")
+    classes = classifier.card.classes
     predictions: list[Prediction] = []
-    rows: list[list[object]] = []
+    answers: list[tuple[str, Answer]] = []
     for given, source, case in cases:
         path = posixpath.join(given, case.id)
         prediction = Classified(id=path, title=path)
         predictions.append(prediction)
         try:
-            names, slices = _slices(source, case, card)
+            names, slices, notes = _slices(source, case, classifier.card)
+            answer, slices = classifier.answer(slices)
         except RefusalError as refusal:
             prediction.accepted, prediction.reason = False, str(refusal)
             continue
-        if masker:
-            slices, prediction.notes = blanked(slices, masker, card.preprocessing)
-        images = as_images(slices.pixels, card.channels).to(device)
-        shares = torch.cat(
-            [classify(models, batch, card.mirror) for batch in images.split(BATCH_SIZE)]
-        )
-        mean = shares.mean(dim=0).tolist()
-        prediction.label = card.classes[np.argmax(mean)]
-        prediction.probabilities = dict(zip(card.classes, mean, strict=True))
-        prediction.result = f"{prediction.label}, at {max(mean):.3f}"
-        rows.append([path, prediction.label, *np.round(mean, 6)])
+        answers.append((path, answer))
+        called = int(np.argmax(answer.mean))
+        prediction.label, prediction.result = classes[called], answer.result
+        prediction.probabilities = dict(zip(classes, answer.mean, strict=True))
+        prediction.notes = notes + answer.notes
         if request.heat_maps:
-            label = torch.tensor([np.argmax(mean)], device=device)
-            for name, pixels, image in zip(names, slices.pixels, images, strict=True):
-                heat = fused_heat(models, image[None], label)[0].cpu().numpy()
-                file = _heat_file(request, given, slice_path(case, name))
-                file.parent.mkdir(parents=True, exist_ok=True)
-                overlay(pixels, heat).save(file)
+            files = [_heat_file(request, given, slice_path(case, name)) for name in names]
+            _draw_heat(classifier, slices, called, files)
         progress("classifying", len(predictions), len(cases))
 
-    if not rows:
+    if not answers:
         return Predicted(predictions, {})
-    files = {"predictions": request.out / PREDICTIONS_FILE}
-    request.out.mkdir(parents=True, exist_ok=True)
-    table = write_table(["path", "label", *card.classes], rows)
-    files["predictions"].write_text(table, encoding="utf-8")
+    table = {"predictions": write_predictions(request.out, classes, answers)}
     heat_maps = {"heat_maps": request.out / HEAT_FOLDER} if request.heat_maps else {}
-    return Predicted(predictions, files | heat_maps)
+    return Predicted(predictions, table | heat_maps)
 
 
-def _slices(source: Store, case: Case, card: ClassificationCard) -> tuple[list[str], Slices]:
+def _slices(
+    source: Store, case: Case, card: ClassificationCard
+) -> tuple[list[str], Slices, list[str]]:
+    """With their names, and notes."""
     if case.refusal:
         raise RefusalError(case.refusal)
     with local_files(source, case, read_settings().scratch) as paths:
         names, slices = make_slices(*case.image_and_mask(paths), card.preprocessing)
-    if (channels := slices.pixels.shape[1]) not in (1, card.channels):
-        raise RefusalError(f"it has {channels} channels, and the model takes {card.channels}")
-    return names, slices
+    masker = METHODS.get(card.preprocessing.lung_mask or "")
+    return names, *(blanked(slices, masker, card.preprocessing) if masker else (slices, []))
+
+
+def _draw_heat(classifier: LoadedClassifier, slices: Slices, label: int, files: list[Path]) -> None:
+    for file, pixels, image in zip(files, slices.pixels, classifier.images(slices), strict=True):
+        wanted = torch.tensor([label], device=image.device)
+        heat = fused_heat(classifier.models, image[None], wanted)[0].cpu().numpy()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        overlay(pixels, heat).save(file)
 
 
 def _heat_file(request: Request, given: str, name: str) -> Path:

@@ -21,20 +21,20 @@ def evaluate(context: Context) -> None:
     models = {model.name: _scored_model(context, model.name) for model in task.models}
     run = background(context, models)
     if task.ensemble:
-        outcomes = _outcomes(context, shared.load_marks(context, "ensemble", "detections.csv"))
+        outcomes = outcomes_of(context, shared.load_marks(context, "ensemble", "detections.csv"))
         models[ENSEMBLE] = ScoredModel(outcomes, score(list(outcomes.values())))
     result = Evaluation(run, models, ENSEMBLE if task.ensemble else task.models[0].name)
-    publish_report(context, render(result, PreparedScans(context).borrowed), _metrics(result))
+    publish_report(context, render(result, PreparedScans(context).borrowed), metrics_of(result))
 
 
-def _outcomes(context: Context, marks: Mapping[str, Marks]) -> dict[str, ScanOutcome]:
+def outcomes_of(context: Context, marks: Mapping[str, Marks]) -> dict[str, ScanOutcome]:
     outcomes = (match(*pair) for pair in shared.with_findings(context, marks))
     return dict(zip(shared.tested_scans(context), outcomes, strict=True))
 
 
 def _scored_model(context: Context, name: str) -> ScoredModel:
-    outcomes = _outcomes(context, shared.pooled_marks(context, name, "detections.csv"))
-    proposals = _outcomes(context, shared.pooled_marks(context, name, "proposals.csv"))
+    outcomes = outcomes_of(context, shared.pooled_marks(context, name, "detections.csv"))
+    proposals = outcomes_of(context, shared.pooled_marks(context, name, "proposals.csv"))
     candidates = shared.pooled_marks(context, name, "candidates.csv")
     return ScoredModel(
         outcomes,
@@ -44,7 +44,7 @@ def _scored_model(context: Context, name: str) -> ScoredModel:
     )
 
 
-def _metrics(evaluation: Evaluation) -> dict[str, Any]:
+def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
     """The final model's figures, with a few of each model's below `models`."""
     models = {
         name: model.score.model_dump(include={"cpm", "cpm_ci", "sensitivity"})

@@ -6,8 +6,9 @@ import numpy as np
 
 from hilum.datasets.tables import write_table
 from hilum.pipeline.segmentation import segment_name
+from hilum.report.background import Background
 from hilum.report.segmentation import Evaluation, WorstSlice, render
-from hilum.scoring.overlap import MEASURES, Estimate, estimates
+from hilum.scoring.overlap import MEASURES, Estimate, Overlap, estimates, mean_dice
 from hilum.spec.segmentation import Segmentation
 from hilum.steps.context import Context
 from hilum.steps.evaluate import background, publish_report
@@ -17,21 +18,35 @@ CASES_FILE = "cases.csv"
 
 
 def evaluate(context: Context) -> None:
+    task, overlaps = context.spec.block(Segmentation), shared.pooled_overlaps(context)
+    run = background(context, [model.name for model in task.models])
+    worst = _worst(context, overlaps[task.final_name])
+    result = evaluation_of(context, run, overlaps, task.final_name, worst)
+    publish_report(context, render(result), metrics_of(result))
+
+
+def evaluation_of(
+    context: Context,
+    run: Background,
+    overlaps: shared.Overlaps,
+    final_name: str,
+    worst: list[WorstSlice],
+) -> Evaluation:
+    """It also saves each case's figures."""
     task, patients = context.spec.block(Segmentation), shared.patients_of(context)
-    overlaps = shared.pooled_overlaps(context)
     cases = {method: shared.measured(context, scans) for method, scans in overlaps.items()}
-    final = overlaps[task.final_name]
+    final = overlaps[final_name]
     by_label = {
         name: estimates({scan: labels[n].measures() for scan, labels in final.items()}, patients)
         for n, name in enumerate(task.label_names if task.labels[1:] else [])
     }
     result = Evaluation(
-        run=background(context, [model.name for model in task.models]),
-        final=task.final_name,
-        cases=cases[task.final_name],
+        run=run,
+        final=final_name,
+        cases=cases[final_name],
         methods={method: estimates(measures, patients) for method, measures in cases.items()},
         labels=by_label,
-        worst=_worst(context, cases[task.final_name]),
+        worst=worst,
         refused_test_scans=len(shared.refused_test_scans(context)),
     )
     rows = [
@@ -41,19 +56,19 @@ def evaluate(context: Context) -> None:
     ]
     table = write_table(["method", "scan", "patient", *MEASURES], rows)
     (context.output / CASES_FILE).write_text(table, encoding="utf-8")
-    publish_report(context, render(result), _metrics(result))
+    return result
 
 
-def _worst(context: Context, cases: dict[str, dict[str, Any]]) -> list[WorstSlice]:
+def _worst(context: Context, overlaps: dict[str, list[Overlap]]) -> list[WorstSlice]:
     slices = []
     for fold in context.manifest.folds:
         with np.load(context.input(segment_name(fold.name), shared.WORST_FILE)) as file:
             for n, (scan, number) in enumerate(zip(file["ids"], file["slices"], strict=True)):
                 slices.append(WorstSlice(str(scan), int(number), *file[f"arr_{n}"]))
-    return sorted(slices, key=lambda one: cases[one.scan]["dice"])[: shared.WORST_CASES]
+    return sorted(slices, key=lambda one: mean_dice(overlaps[one.scan]))[: shared.WORST_CASES]
 
 
-def _metrics(result: Evaluation) -> dict[str, Any]:
+def metrics_of(result: Evaluation) -> dict[str, Any]:
     return _figures(result.methods[result.final]) | {
         "scans": len(result.cases),
         "distance_unit": result.distance_unit,

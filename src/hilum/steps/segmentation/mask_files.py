@@ -7,10 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 from urllib.parse import quote
-
-import numpy as np
 
 from hilum.datasets.discovery import local_files
 from hilum.datasets.masked_images import is_mask, stem_of
@@ -23,15 +20,8 @@ from hilum.imaging.stack_files import Opened, read_stack, write_mask
 from hilum.imaging.stacks import Labels, Masker
 from hilum.settings import read_settings
 from hilum.steps.predict import Predicted, Prediction, Request
+from hilum.steps.segmentation.shades import EMPTY, Shade, shaded, sizes_of
 from hilum.telemetry import log, progress
-
-
-class Shade(NamedTuple):
-    """The value of a label in the files."""
-
-    name: str
-    in_volumes: int
-    in_pictures: int
 
 
 class Masked(Prediction):
@@ -65,13 +55,15 @@ def write_masks(
             with local_files(source, case, read_settings().scratch) as paths:
                 image = read_stack(case.image_and_mask(paths)[0], is_ct=is_ct)
             labels = masker(image.stack)
-            values = [s.in_pictures if image.volume is None else s.in_volumes for s in shades]
-            _save(file, np.array([0, *values], np.uint8)[labels], image, request.overwrite)
+            values = shaded(labels, shades, is_picture=image.volume is None)
+            _save(file, values, image, request.overwrite)
         except RefusalError as refusal:
             prediction.accepted, prediction.reason = False, str(refusal)
             continue
         prediction.mask = str(file)
-        _describe(prediction, labels, shades, image)
+        sizes = sizes_of(labels, shades, image.stack.spacing_mm)
+        prediction.voxels, prediction.volumes_ml, prediction.result = sizes
+        prediction.notes = image.notes + ([] if labels.any() else [EMPTY])
         if has_seen(case.id, case.patient) or has_seen("", stem_of(case.id)):
             prediction.notes.append(
                 "The model has seen this id or patient in training or validation."
@@ -91,17 +83,6 @@ def _save(file: Path, values: Labels, image: Opened, overwrite: bool) -> None:
         shutil.copyfile(draft, file)
 
 
-def _describe(prediction: Masked, labels: Labels, shades: list[Shade], image: Opened) -> None:
-    counts = {s.name: int(np.count_nonzero(labels == n)) for n, s in enumerate(shades, 1)}
-    sizes = [f"{name} {count} pixels" for name, count in counts.items()]
-    if (spacing_mm := image.stack.spacing_mm) is not None:
-        voxel_ml = float(spacing_mm.prod()) / 1000
-        prediction.volumes_ml = {name: count * voxel_ml for name, count in counts.items()}
-        sizes = [f"{name} {ml:.0f} ml" for name, ml in prediction.volumes_ml.items()]
-    prediction.voxels, prediction.result = counts, ", ".join(sizes)
-    prediction.notes = image.notes + ([] if labels.any() else ["The mask is empty."])
-
-
 def _targets(request: Request) -> dict[Path, Found]:
     """Each image by the file for its mask, which never replaces an input."""
     images, inputs = [], set()
@@ -113,22 +94,28 @@ def _targets(request: Request) -> dict[Path, Found]:
             log.warning("passed over", input=uri, detail=f"{masks} files are named as masks.")
         images += kept
 
+    files = [request.out / name for name in file_names(images, len(request.inputs) > 1)]
+    if replaced := next((file for file in files if file.resolve() in inputs), None):
+        raise RefusalError(
+            f"A mask would replace {replaced}. Give --out a folder outside the inputs."
+        )
+    return dict(zip(files, images, strict=True))
+
+
+def file_names(images: list[Found], with_input: bool) -> list[str]:
+    """Of their masks. `with_input`: whether they come from several inputs."""
     uses = Counter(_short_name(one).casefold() for one in images)
-    targets: dict[Path, Found] = {}
+    owners: dict[str, Found] = {}
     for one in images:
         name = _short_name(one)
-        name = name if uses[name.casefold()] == 1 else _long_name(one, len(request.inputs) > 1)
-        file = request.out / f"{name}{'.png' if is_image(one.case.id) else '.nii.gz'}"
-        if file.resolve() in inputs:
+        name = name if uses[name.casefold()] == 1 else _long_name(one, with_input)
+        name += ".png" if is_image(one.case.id) else ".nii.gz"
+        if (other := owners.setdefault(name, one)) is not one:
             raise RefusalError(
-                f"A mask would replace {file}. Give --out a folder outside the inputs."
+                f"{other.case.title} and {one.case.title} would both be written to {name}. "
+                "Rename one, or predict them separately."
             )
-        if (other := targets.setdefault(file, one)) is not one:
-            raise RefusalError(
-                f"{other.case.title} and {one.case.title} would both be written to {file}. "
-                "Give them in separate commands."
-            )
-    return targets
+    return list(owners)
 
 
 def _short_name(found: Found) -> str:

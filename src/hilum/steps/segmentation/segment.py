@@ -45,7 +45,7 @@ def segment(context: Context) -> None:
             labels = compare(found, reference, len(task.label_names), stack.spacing_mm)
             overlaps[method][case.id] = labels
             if method == task.final_name:
-                worst.append((mean_dice(labels), case.id, *_worst_slice(pixels, reference, found)))
+                worst.append((mean_dice(labels), case.id, *worst_slice(pixels, reference, found)))
                 worst = sorted(worst)[: shared.WORST_CASES]
         progress("segmenting", done, len(cases))
 
@@ -71,7 +71,7 @@ def _masks(
             yield refined_name(name), refined(odds[name], stack, task.preprocessing)
 
 
-def _worst_slice(pixels: NDArray[Any], reference: Labels, found: Labels) -> tuple[int, Labels]:
+def worst_slice(pixels: NDArray[Any], reference: Labels, found: Labels) -> tuple[int, Labels]:
     """Its number, and its (image, reference, prediction) at a size for the report."""
     number = int((found != reference).sum(axis=(1, 2)).argmax())
     scale = min(PICTURE_PIXELS / max(found.shape[1:]), 1)

@@ -11,6 +11,8 @@ from hilum.steps.context import Context
 # Beside a prepared stack: its reference mask, and both at the network's resolution.
 REFERENCE_FILE, PIXELS_FILE, LABELS_FILE = "reference.npz", "pixels.npy", "labels.npy"
 CONTENTS_FILE = "contents.npy"  # (slices, labels): whether the slice has the label
+GRID_FILE = "grid.json"  # of a volume's own file, for a mask to be written on
+FOUND_FILE = "found.npz"
 
 OVERLAPS_FILE, WORST_FILE = "overlaps.json", "worst.npz"
 WORST_CASES = 8

@@ -1,0 +1,39 @@
+"""Scoring an existing detection model: alone, or against the run's own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hilum.imaging.geometry import Marks
+from hilum.report.background import Background
+from hilum.report.detection import Evaluation, ScoredModel, render
+from hilum.scoring.froc import score
+from hilum.scoring.matching import match
+from hilum.scoring.paired import Comparison, compare_detections
+from hilum.spec.prediction import MODEL
+from hilum.steps.answers import Answer
+from hilum.steps.applying import Applying
+from hilum.steps.context import Context
+from hilum.steps.detection import shared
+from hilum.steps.detection.evaluate import metrics_of, outcomes_of
+
+
+def assess(context: Applying, run: Background) -> tuple[str, dict[str, Any]]:
+    """The report, and the metrics."""
+    tested = shared.tested_scans(context)
+    marks = {scan: Marks.from_rows(context.answers[scan].marks) for scan in tested}
+    shared.save_marks(context, "scored-detections.csv", marks)
+    outcomes = outcomes_of(context, marks)
+    result = Evaluation(run, {MODEL: ScoredModel(outcomes, score([*outcomes.values()]))}, MODEL)
+    return render(result, context.prepared.borrowed), metrics_of(result)
+
+
+def compare(context: Context, current: Mapping[str, Answer]) -> Comparison | None:
+    cases = [context.manifest.cases[scan] for scan in current]
+    if not any(case.nodules for case in cases):
+        return None
+    own = shared.load_marks(context, "ensemble", "detections.csv")
+    return compare_detections(
+        {case.id: match(Marks.from_rows(current[case.id].marks), case.findings) for case in cases},
+        {case.id: match(own.get(case.id, shared.NO_MARKS), case.findings) for case in cases},
+        {case.id: case.patient for case in cases},
+    )

@@ -1,0 +1,46 @@
+"""Whether a run's model deserves the name: a pure function of the gate and the figures."""
+
+from typing import Any, NamedTuple
+
+from hilum.pipeline.summaries import PromotionReason, headline, headline_key
+from hilum.scoring.paired import FEWEST_DIFFERING, FEWEST_GROUPS, Comparison
+from hilum.spec.promotion import Promotion
+
+
+class Ruling(NamedTuple):
+    reason: PromotionReason
+    why: str
+
+    @property
+    def passes(self) -> bool:
+        return self.reason in ("FirstModel", "GatePassed")
+
+
+def rule(
+    gate: Promotion, metrics: dict[str, Any], comparison: Comparison | None, *, is_first: bool
+) -> Ruling:
+    """`comparison` is None if no test patient could serve for one."""
+    if metrics[headline_key(metrics)] < gate.min_score:
+        return Ruling("LowScore", f"{headline(metrics)} is below minScore, {gate.min_score:g}.")
+    if is_first:
+        return Ruling("FirstModel", f"It had no model, and this one has {headline(metrics)}.")
+
+    by_interval = gate.judge_by == "interval"
+    needed = max(gate.min_patients, FEWEST_GROUPS * by_interval)
+    if comparison is None or comparison.groups < needed:
+        count, kind = (comparison.groups if comparison else 0), " with nodules" * ("cpm" in metrics)
+        return Ruling(
+            "TooFewPatients",
+            f"{count} test patients{kind} are new to both models, and the gate needs {needed}. "
+            "Add patients, or split as the current model's run did.",
+        )
+
+    figures = comparison.in_words(a="the current model", b="The new model")
+    least = comparison.interval[0] if by_interval and comparison.interval else comparison.difference
+    asked = f"The gate needs {'the whole interval' if by_interval else 'a gain'} above"
+    why = f"{figures} {asked} {gate.min_gain:+g}."
+    if least <= gate.min_gain:
+        return Ruling("GateFailed", why)
+    if by_interval and gate.min_gain >= 0 and comparison.verdict != "better":
+        return Ruling("GateFailed", f"{figures} The gate needs {FEWEST_DIFFERING} that differ.")
+    return Ruling("GatePassed", why)
