@@ -18,7 +18,8 @@ retraining:
     # schedule: "0 2 * * 6"
     spec:
       data: {source: s3://datasets/lungs}
-      detection: {}
+      detection: {models: [{startFrom: lungs}]}
+      promotion: {name: lungs}
 
 test:
   gpus: true

@@ -47,6 +47,20 @@ def test_training_gets_its_gpus_and_the_sites_and_the_runs_placement():
     assert pod["containers"][0]["resources"] == {"limits": wanted, "requests": wanted}
 
 
+def test_a_pod_is_told_its_scratch_limit():
+    for changes, gib in (([], "20.0"), (["resources.steps.train.scratchGib=3"], "3.0")):
+        (container,) = job("train", "torchrun", *changes)["template"]["spec"]["containers"]
+        assert {"name": "HILUM_SCRATCH_GIB", "value": gib} in container["env"]
+
+
+def test_each_shard_of_a_prediction_gets_a_gpu():
+    spec = job("predict", "inference-shards", "resources.predictShards=3")
+    assert (spec["completionMode"], spec["completions"]) == ("Indexed", 3)
+    assert spec["template"]["spec"]["containers"][0]["resources"]["limits"] == {
+        "nvidia.com/gpu": "1"
+    }
+
+
 def test_preprocessing_is_indexed_and_keeps_off_the_gpus():
     spec = job("preprocess", "shards", "resources.preprocessShards=20")
     assert (spec["completionMode"], spec["completions"]) == ("Indexed", 9)

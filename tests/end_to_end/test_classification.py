@@ -6,8 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from hilum.errors import RefusalError
 from hilum.models.bundle import Bundle
 from hilum.models.cards.classification import ClassificationCard
+from tests.support.applying import (
+    files_in,
+    give_name,
+    predict_here,
+    predicted_by_command,
+    run_here,
+    spoilt,
+)
 from tests.support.browser import opened
 from tests.support.commands import executed, hilum, hilum_json, refusal, tiny_run
 from tests.support.images import TINY_CLASSIFIERS, write_planted
@@ -113,3 +122,43 @@ def test_a_warm_start_is_refused_for_patients_that_it_has_seen(run, source, stor
     assert "has seen test patients" in refusal("plan", *arguments)
     planned = hilum_json("plan", *arguments, f"--set=split.testPatients={TESTED}")
     assert executed(planned)[:2] == ["index", "train-a-holdout-0.005"]
+
+
+def test_a_run_that_trains_nothing_repeats_the_score_and_the_command(run, source, store, tmp_path):
+    done = predict_here(run["model"], source, store, "data.allowRefused=true")
+    table = predicted_by_command(run["model"], source / "labels.csv", tmp_path)
+    assert files_in(done.predictions) == table
+    for figure in ("count", "refused_test_scans", "confusion"):
+        assert done.metrics[figure] == run["metrics"][figure]
+
+
+@pytest.mark.parametrize(("folders", "count"), [(("clear", "<lesion>"), 4), (("x", "y"), None)])
+def test_folders_are_labels_if_they_are_named_as_classes(
+    run, source, store, tmp_path, folders, count
+):
+    for number in range(2, 6):
+        (patient := tmp_path / "in" / folders[number % 2] / f"new{number % 2}").mkdir(
+            0o755, True, True
+        )
+        shutil.copy(source / f"images/{number}.png", patient)
+    done = predict_here(run["model"], tmp_path / "in", store)
+    table = predicted_by_command(run["model"], tmp_path / "in", tmp_path / "out")
+    assert files_in(done.predictions) == table
+    assert (done.metrics and done.metrics["count"]) == count
+
+    (tmp_path / "in" / folders[0]).rename(tmp_path / "in/other")
+    if count:
+        with pytest.raises(RefusalError, match="the model knows only"):
+            predict_here(run["model"], tmp_path / "in", store)
+
+
+def test_a_classifier_is_compared_on_the_images_that_the_current_one_reads(
+    run, picked, source, store, tmp_path
+):
+    give_name(store, "sorter", spoilt(run["model"], tmp_path / "m.safetensors", sizePixels=32))
+    changes = [f"split.testPatients={TESTED}", "data.allowRefused=true", "promotion.name=sorter"]
+    changes += [f"classification.layers.a={picked[0]}", "metadata.name=rival"]
+    decision = run_here(source, store, *TINY_CLASSIFIERS, *changes).promotion
+    assert (decision.reason, decision.comparison["groups"]) == ("TooFewPatients", 9)
+    assert decision.comparison["b"] == 1
+    assert decision.comparison["a"] in (4 / 9, 5 / 9)

@@ -21,6 +21,14 @@ from hilum.steps.predict import Request
 from hilum.steps.segmentation.mask_files import write_graph_cuts
 from hilum.steps.segmentation.predict import predict
 from hilum.store import open_store
+from tests.support.applying import (
+    files_in,
+    give_name,
+    predict_here,
+    predicted_by_command,
+    run_here,
+    spoilt,
+)
 from tests.support.chests import chest, dice
 from tests.support.commands import TINY_RUN, executed, hilum_json, tiny_run
 
@@ -89,6 +97,36 @@ def test_prediction_repeats_the_evaluation_on_the_inputs_grid(segmented, source,
     assert np.nonzero(found == 1)[2].mean() > np.nonzero(found == 2)[2].mean()  # RAS: x runs right
 
 
+def test_a_run_that_trains_nothing_writes_the_masks_of_the_command(
+    segmented, source, own_store, tmp_path
+):
+    images, model = tmp_path / "in/images", segmented["model"]
+    for folder in ("a", "b"):
+        (images / folder).mkdir(parents=True)
+        shutil.copy(source / "chest0.nii", images / folder)
+    masks = predicted_by_command(model, images, tmp_path / "in/masks")
+    assert sorted(masks) == ["a/chest0.nii.gz", "b/chest0.nii.gz"]
+    blind = predict_here(model, images, own_store)
+    assert (blind.metrics, files_in(blind.predictions)) == (None, masks)
+
+    scored = predict_here(model, tmp_path / "in", own_store)  # against its own masks
+    assert (scored.metrics["dice"], scored.metrics["scans"]) == (1, 2)
+    assert files_in(scored.predictions) == predicted_by_command(
+        model, tmp_path / "in", tmp_path / "out"
+    )
+    assert "chest0, slice" in Path(scored.report).read_text()
+
+
+def test_a_segmenter_is_compared_on_the_runs_own_masks(segmented, source, own_store, tmp_path):
+    give_name(own_store, "lungs", spoilt(segmented["model"], tmp_path / "m.safetensors"))
+    gate = "promotion={name: lungs, judgeBy: difference, minPatients: 1}"
+    decision = run_here(source, own_store, *SETTINGS, gate).promotion
+    assert (decision.outcome, decision.comparison["cases"]) == ("Promoted", 1)
+    assert decision.comparison["b"] == pytest.approx(2 * segmented["metrics"]["dice"])
+    with pytest.raises(RefusalError, match="cannot be compared"):
+        run_here(source, own_store, *SETTINGS, gate, "segmentation.labels=[]")
+
+
 def test_a_detector_carries_its_lung_model_and_whom_that_has_seen(
     segmented, phantoms, own_store, tmp_path
 ):
@@ -110,6 +148,9 @@ def test_a_detector_carries_its_lung_model_and_whom_that_has_seen(
     ]
     assert scores[0]
     assert scores[1] == pytest.approx(scores[0], abs=1e-4)
+
+    applied = predict_here(run["model"], phantoms / "subset0", own_store)
+    assert files_in(applied.predictions)[tested.name] == (tmp_path / tested.name).read_bytes()
 
 
 def test_a_detector_is_never_scored_on_whom_its_lung_model_has_seen(segmented, phantoms, tmp_path):

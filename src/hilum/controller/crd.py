@@ -81,6 +81,17 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
             (
                 f"!has(self.folds) || ({no_named_set})",
                 "set either folds, or named test and validation sets",
+            ),
+            (
+                f"size({_or_default('onlyFolds', [])}) == 0 || ({no_named_set})",
+                "onlyFolds needs folds, not named test or validation sets",
+            ),
+        ],
+        "Data": [
+            (
+                "!has(self.moreSources) || self.moreSources.all(s, "
+                "self.moreSources.exists_one(other, other.name == s.name))",
+                "give each of moreSources a name of its own",
             )
         ],
         "Detection": [

@@ -134,7 +134,7 @@ def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
         current_step=active[0].name if active else None,
         progress=f"{done}/{len(status.steps)}" if len(status.steps) > 1 else None,
         score=headline(status.metrics) if status.metrics else status.predictions and "none",
-        caveat=status.metrics["caveat"] if status.metrics else None,
+        caveat=_caveat(status.metrics) if status.metrics else None,
         model=status.model,
         report=status.report,
         review=status.review,
@@ -146,6 +146,11 @@ def shown_status(status: RunStatus, resource: Object, now: datetime) -> Object:
         steps=[_shown_step(step) for step in status.steps if step.name in chosen],
     )
     return shown.model_dump(mode="json", exclude_defaults=True)
+
+
+def _caveat(metrics: Object) -> str | None:
+    partial = metrics.get("partial") and f"It comes from only {metrics['partial']}."
+    return " ".join(filter(None, (metrics["caveat"], partial))) or None
 
 
 def _results(metrics: Object) -> Iterator[ShownModel]:

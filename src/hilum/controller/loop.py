@@ -15,8 +15,9 @@ from hilum.controller.metrics import RunCollector
 from hilum.controller.mirror import Mirror
 from hilum.controller.queue import WorkQueue
 from hilum.controller.site import Site
-from hilum.controller.tending import Tender
+from hilum.controller.tending import Tender, folder_of
 from hilum.errors import HilumError
+from hilum.pipeline.runs import RunFolder
 from hilum.store import Store
 from hilum.telemetry import log
 
@@ -42,6 +43,7 @@ class Controller:
         self._api, self._store, self._site, self._health = api, store, site, health
         self._queue = WorkQueue()
         self._tenders: dict[str, Tender] = {}
+        self._folders: dict[str, RunFolder] = {}  # of ended runs too, which have no tender
         self._backoffs_s: dict[str, float] = {}
 
         def wake_owner(item: Object) -> None:
@@ -100,10 +102,13 @@ class Controller:
         """Returns when to look at the run again, if ever."""
         resource = next(iter(self._runs.group(uid)), None)
         if resource is None or "deletionTimestamp" in resource["metadata"]:
-            if tender := self._tenders.pop(uid, None):
-                tender.note_deletion()
+            self._tenders.pop(uid, None)
+            if uid in self._folders:
+                self._folders[uid].note_deletion()
+                del self._folders[uid]
             return None
 
+        self._folders[uid] = folder_of(resource, self._store)
         jobs, pods = self._jobs.group(uid), self._pods.group(uid)
         status = resource.get("status", {})
         is_current = status.get("observedGeneration") == resource["metadata"]["generation"]
@@ -129,7 +134,9 @@ class Controller:
         self._health.metrics.pass_errors.inc()
         log.warning("pass failed", run_uid=uid, cause=cause)
         if uid in self._tenders and not isinstance(error, ApiError):
-            trouble = HilumError(str(error), "StoreError" if from_store else "ControllerError")
+            reason = "StoreError" if from_store else "ControllerError"
+            is_gc = isinstance(error, HilumError) and error.reason == "CleaningUp"
+            trouble = HilumError(str(error), "CleaningUp" if is_gc else reason)
             with suppress(Exception):  # this worker must go on, whatever is wrong with the run
                 self._tenders[uid].show_trouble("Waiting", trouble)
 

@@ -32,7 +32,7 @@ class Site(Block):
     def refuse_other_paths(self, spec: RunSpec) -> None:
         """Anything else in a pod's file system is the pod's own, such as its credentials."""
         files = [model for model in spec.named_models if not RUN_NAME.fullmatch(model)]
-        for place in (spec.data.source, *files):
+        for place in (*spec.data.source_uris, *files):
             path = PurePosixPath(place)
             mounted = ".." not in path.parts and any(map(path.is_relative_to, self.data_folders))
             if not mounted and not place.startswith("s3://"):

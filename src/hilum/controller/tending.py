@@ -28,16 +28,18 @@ from hilum.telemetry import log
 REJECTIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
+def folder_of(resource: Object, store: Store) -> RunFolder:
+    metadata = resource["metadata"]
+    created = datetime.fromisoformat(metadata["creationTimestamp"])
+    return RunFolder(store, metadata["name"], run_id(created, metadata["uid"][:8]))
+
+
 class Tender:
     """Remembers only what saves reading: everything here can be had again from the store."""
 
     def __init__(self, resource: Object, api: Api, store: Store, site: Site) -> None:
-        metadata = resource["metadata"]
-        identity = run_id(
-            datetime.fromisoformat(metadata["creationTimestamp"]), metadata["uid"][:8]
-        )
         self._api, self._site, self._resource = api, site, resource
-        self._folder, self._results = RunFolder(store, metadata["name"], identity), Results(store)
+        self._folder, self._results = folder_of(resource, store), Results(store)
         self._status: RunStatus | None = None
         self._shown: Object = resource.get("status", {})
         self._saved_generation = 0
@@ -90,11 +92,6 @@ class Tender:
             self._tell(Event("Warning", error.reason, str(error)))
         self._show(status.model_copy(update=trouble | {"usage": usage}))
 
-    def note_deletion(self) -> None:
-        if self._status and self._status.phase not in ("Complete", "Failed"):
-            ending = {"phase": "Stopped", "reason": "Deleted", "message": "Its results are kept."}
-            self._folder.save_status(self._status.model_copy(update=ending))
-
     def _accept(self) -> TrainingRun:
         document = {key: self._resource[key] for key in ("apiVersion", "kind", "spec")}
         try:
@@ -110,7 +107,8 @@ class Tender:
     def _observe(self, run: TrainingRun, jobs: list[JobView], pods: list[Object]) -> Observation:
         """The store is read after the Jobs were, so a finished Job's result cannot be missed."""
         if self._saved_generation != self._resource["metadata"]["generation"]:
-            self._folder.save_run(run)
+            self._folder.save_run(run, wait=False)  # a worker must not wait for `hilum gc`
+            self._results = Results(self._folder.store)  # which may have removed what was read
             self._saved_generation = self._resource["metadata"]["generation"]
         status = self._status = self._status or self._stored_status()
         self._unfinished_keys -= {step.key for step in status.steps if step.state in ACTIVE}

@@ -38,8 +38,9 @@ class LocalRunner:
 
     def run(self) -> RunStatus:
         # Before there is any patience, so that a wrong address fails at once.
-        if (source := self._run.spec.data.source).startswith("s3://"):
-            next(open_store(source).entries(), None)
+        for source in self._run.spec.data.source_uris:
+            if source.startswith("s3://"):
+                next(open_store(source).entries(), None)
         self._folder.save_run(self._run)
 
         with waiting_for_stores(read_settings().store_patience_s) as self._patience:

@@ -29,7 +29,7 @@ Kind = Literal[
 # Raise a kind's version when its output changes. Keys include those of their inputs, so
 # everything downstream is made again too. "prepare" is one scan's share of "preprocess".
 VERSIONS: dict[Kind, int] = {
-    "index": 1,
+    "index": 2,
     "preprocess": 1,
     "prepare": 1,
     "mask": 1,

@@ -70,4 +70,5 @@ def headline_key(metrics: dict[str, Any]) -> str:
 
 def headline(metrics: dict[str, Any]) -> str:
     key = headline_key(metrics)
-    return f"{HEADLINES[key]} {metrics[key]:.3f}"
+    partial = f" (partial: {metrics['partial']})" if metrics.get("partial") else ""
+    return f"{HEADLINES[key]} {metrics[key]:.3f}{partial}"

@@ -34,7 +34,7 @@ def render(run: TrainingRun, panels: list[Panel], spec_uri: str, store_uri: str)
         "review.html",
         run=run,
         panels=panels,
-        has_folds=len({panel.fold for panel in panels}) > 1,
+        has_folds=any(panel.fold != "holdout" for panel in panels),
         patch_command=shlex.join(patch),
         run_command=shlex.join(["hilum", "run", spec_uri, "--store", store_uri]),
     )

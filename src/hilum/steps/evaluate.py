@@ -15,14 +15,21 @@ from hilum.steps.sweeps import trainings
 
 def score_label(context: Context, name: str, value: float, interval: tuple[float, float]) -> Score:
     is_estimate, caveat = len(context.manifest.folds) > 1, context.spec.caveat
-    return Score(name=name, value=value, interval=interval, is_estimate=is_estimate, caveat=caveat)
+    return Score(
+        name=name,
+        value=value,
+        interval=interval,
+        is_estimate=is_estimate,
+        partial=context.manifest.partial,
+        caveat=caveat,
+    )
 
 
 def background(context: Context, models: Iterable[str]) -> Background:
     # Later runs with the same recipe and data share the report.
     origin = {
         "first made by": f"{context.folder.name}/{context.folder.id}",
-        "source": context.spec.data.source,
+        "source": ", ".join(context.spec.data.source_uris),
     }
     return Background(
         spec=context.spec,
@@ -41,12 +48,12 @@ def publish_report(
     `more` is for the summary. The model is the ensemble's, unless the step has one of its own.
     """
     if metrics:
-        metrics |= {"folds": len(context.manifest.folds), "caveat": context.spec.caveat}
+        manifest, caveat = context.manifest, context.spec.caveat
+        metrics |= {"folds": len(manifest.folds), "partial": manifest.partial, "caveat": caveat}
         (context.output / "metrics.json").write_text(json.dumps(metrics, indent=1))
     (context.output / "report.html").write_text(page, encoding="utf-8")
     files = context.results.upload(context.step.key, context.output)
-    model = (files if FILE_NAME in files.sha256 else context.result_of("ensemble").files).key(
-        FILE_NAME
-    )
-    summary = EvaluateSummary(model=model, report=files.key("report.html"), metrics=metrics, **more)
+    with_model = files if FILE_NAME in files.sha256 else context.result_of("ensemble").files
+    model, report = with_model.key(FILE_NAME), files.key("report.html")
+    summary = EvaluateSummary(model=model, report=report, metrics=metrics, **more)
     context.results.publish(context.step.key, summary, files)

@@ -1,1 +1,1 @@
-"""The steps that apply an existing model. Each leaves the task's own part to that task's package."""
+"""The steps that apply an existing model. Each task's package does its own part of them."""
