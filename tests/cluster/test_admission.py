@@ -38,6 +38,9 @@ def test_kubectl_explains_each_setting(cluster):
         ("detection", {"ensemble": {"members": ["rfcn", "b"]}}, "must name models"),
         ("detection", {"sampling": {"patchVoxels": [18, 16, 16]}}, "multiples"),
         ("classification", {}, "exactly one of"),
+        ("prediction", {"model": "lungs"}, "trains nothing"),
+        ("split", {"onlyFolds": [0]}, "onlyFolds needs folds"),
+        ("data", {"moreSources": [{"name": "a", "source": "s3://a"}] * 2}, "name of its own"),
         ("resources", {"image": "mine"}, "unknown field"),
     ],
 )
@@ -52,7 +55,7 @@ def test_a_bad_spec_is_refused_by_the_api_server_as_by_hilum(cluster, block, cha
 def test_a_run_is_pinned_but_for_its_resources_and_placement(cluster):
     cluster.start("pinned", "suspend=true")
     cluster.patch("pinned", {"resources": {"gradientAccumulation": 2}, "placement": {"queue": "a"}})
-    for change in ({"training": {"epochs": 9}}, {"split": None}):
+    for change in ({"training": {"epochs": 9}}, {"split": None}, {"promotion": {"name": "a"}}):
         patch = ["patch", "trun/pinned", "--type=merge", "--patch", json.dumps({"spec": change})]
         assert "cannot change" in cluster.kubectl(*patch, check=False).stderr
 

@@ -111,11 +111,7 @@ def test_a_training_over_two_pods_completes_even_if_one_is_evicted(cluster):
 
 def test_the_retraining_trigger_picks_up_new_scans_and_nothing_else(cluster, tmp_path):
     def retrain(job):
-        cluster.kubectl("create", "job", job, "--from=cronjob/hilum-retrain-lungs")
-        cluster.kubectl("wait", "--for=condition=Complete", f"job/{job}", "--timeout=2m")
-        name = cluster.kubectl("logs", f"job/{job}").stdout.strip()
-        cluster.until(name, phase="Complete")
-        return hilum_json("status", name)
+        return hilum_json("status", cluster.retrain("lungs", job))
 
     write_phantoms(tmp_path, subsets=4, scans_per_subset=1)
     upload(tmp_path, "s3://datasets/growing")

@@ -1,5 +1,6 @@
 """Runs that train nothing, with a detector. The other tasks' tests have their own."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -52,8 +53,9 @@ def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store,
     assert "scored on 1 labelled scans. It has seen the patients of 4 others" in done.remark
 
     (tmp_path / "scans.csv").write_text("phantom-4-0")
-    marks, tables = Path(done.report).with_name("scored-detections.csv"), grown / "annotations.csv"
-    scored = hilum_json("froc", marks, "--annotations", tables, "--scans", tmp_path / "scans.csv")
+    tables = [f"--annotations={grown}/annotations.csv", f"--excluded={os.devnull}"]
+    marks = Path(done.report).with_name("scored-detections.csv")
+    scored = hilum_json("froc", marks, *tables, "--scans", tmp_path / "scans.csv")
     assert scored["true_positives"] == done.metrics["true_positives"] > 0
     assert (done.metrics["scans"], done.metrics["cpm"]) == (1, scored["cpm"])
     assert "Worst false positives" in Path(done.report).read_text()

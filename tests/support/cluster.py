@@ -59,6 +59,14 @@ class Cluster:
     def start(self, name, *changes, source="s3://datasets/phantoms"):
         self.apply(tiny_document(f"metadata.name={name}", *changes, source=source))
 
+    def retrain(self, template, job):
+        """The name of the run that the chart's CronJob starts, once that is complete."""
+        self.kubectl("create", "job", job, f"--from=cronjob/hilum-retrain-{template}")
+        self.kubectl("wait", "--for=condition=Complete", f"job/{job}", "--timeout=2m")
+        name = self.kubectl("logs", f"job/{job}").stdout.strip()
+        self.until(name, phase="Complete")
+        return name
+
     def patch(self, name, spec):
         self.kubectl(
             "patch", "trainingrun", name, "--type=merge", "--patch", json.dumps({"spec": spec})

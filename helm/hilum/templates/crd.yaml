@@ -135,6 +135,9 @@ spec:
                     maxLength: 500
                     type: string
                     description: A sentence shown beside every score from this data, such as that it is synthetic.
+                x-kubernetes-validations:
+                - rule: '!has(self.moreSources) || self.moreSources.all(s, self.moreSources.exists_one(other, other.name == s.name))'
+                  message: give each of moreSources a name of its own
               split:
                 type: object
                 description: With no test set named, each `subsetN` folder is a fold; without those, `testShare` holds.
@@ -193,6 +196,8 @@ spec:
                 x-kubernetes-validations:
                 - rule: '!has(self.folds) || (size(self.?testSubsets.orValue([])) == 0 && size(self.?testPatients.orValue([])) == 0 && size(self.?validationSubsets.orValue([])) == 0 && size(self.?validationPatients.orValue([])) == 0)'
                   message: set either folds, or named test and validation sets
+                - rule: size(self.?onlyFolds.orValue([])) == 0 || (size(self.?testSubsets.orValue([])) == 0 && size(self.?testPatients.orValue([])) == 0 && size(self.?validationSubsets.orValue([])) == 0 && size(self.?validationPatients.orValue([])) == 0)
+                  message: onlyFolds needs folds, not named test or validation sets
               detection:
                 type: object
                 description: Lung-nodule detection with a 3D R-FCN. A run has exactly one task.

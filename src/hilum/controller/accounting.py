@@ -7,6 +7,7 @@ from statistics import fmean
 
 from hilum.pipeline.planner import Plan, Summaries
 from hilum.pipeline.status import RunStatus
+from hilum.pipeline.sweeps import is_trial
 
 
 def keep_accounts(status: RunStatus, plan: Plan, summaries: Summaries, now: datetime) -> None:
@@ -32,7 +33,8 @@ def keep_accounts(status: RunStatus, plan: Plan, summaries: Summaries, now: date
         summary = summaries(step.key) or {}
         if planned.name in ("preprocess", "predict"):
             usage.scans = {outcome: summary[outcome] for outcome in ("accepted", "refused")}
-        if planned.kind == "train" and (score := summary.get("validation_score")) is not None:
+        score = summary.get("validation_score")
+        if planned.kind == "train" and score is not None and not is_trial(planned):
             best, fold = best_by_fold[planned.arguments["model"]], planned.arguments["fold"]
             best[fold] = max(score, best.get(fold, -math.inf))
     usage.step_seconds = dict(seconds)

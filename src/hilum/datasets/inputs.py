@@ -1,8 +1,7 @@
 """Listing a source for a model that exists: with its labels if it has any, or as plain scans."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
-from hilum.datasets import image_cases, indexing
 from hilum.datasets.discovery import (
     FOREIGN_FOLDERS,
     FileFacts,
@@ -13,7 +12,9 @@ from hilum.datasets.discovery import (
 )
 from hilum.datasets.image_cases import picture_case, survey_images, volume_cases, without_side_files
 from hilum.datasets.image_tables import OPTIONAL_COLUMNS, PARTS, table_cases
+from hilum.datasets.indexing import only_subsets
 from hilum.datasets.labelled_images import find_table, index_images
+from hilum.datasets.listing import manifest_of
 from hilum.datasets.manifest import Case, Manifest
 from hilum.datasets.masked_images import LUNA16_MASKS, is_mask
 from hilum.datasets.tables import TABLE_SUFFIXES
@@ -22,7 +23,6 @@ from hilum.imaging.files import scan_suffix
 from hilum.imaging.images import is_image
 from hilum.spec.data import Source
 from hilum.store import Store
-from hilum.telemetry import progress
 
 Facts = dict[str, FileFacts]
 Listing = tuple[Manifest, Facts]
@@ -55,12 +55,11 @@ def has_masks(source: Store, spec: Source) -> bool:
 def plain_scans(source: Store, spec: Source, known: Facts) -> Listing:
     files = survey(source, visible_entries(source), known)
     cases = find_scans(source, files)
+    _require_cases(source, cases)
     others = other_files(cases, files.keys())
     if spec.subsets:
-        cases = [*indexing.only_subsets({case.id: case for case in cases}, spec.subsets).values()]
-    for case in _counted(cases):
-        indexing.fingerprint(source, case, files)
-    return _manifest(source, cases, others), files
+        cases = [*only_subsets({case.id: case for case in cases}, spec.subsets).values()]
+    return manifest_of(source, cases, files, [others]), files
 
 
 def plain_images(source: Store, spec: Source, known: Facts, *, to_segment: bool) -> Listing:
@@ -78,9 +77,9 @@ def plain_images(source: Store, spec: Source, known: Facts, *, to_segment: bool)
             case.files, case.mask = case.files[: case.files.index(case.mask)], None
     if to_segment and not table:
         cases = [case for case in cases if not is_mask(case.files[0])] or cases
-    for case in _counted(cases):
-        image_cases.fingerprint(source, case, files)
-    return _manifest(source, cases, other_files(cases, files.keys() - {key})), files
+    _require_cases(source, cases)
+    others = other_files(cases, files.keys() - {key})
+    return manifest_of(source, cases, files, [others], with_names=True), files
 
 
 def classed_images(source: Store, spec: Source, known: Facts) -> Listing:
@@ -88,28 +87,16 @@ def classed_images(source: Store, spec: Source, known: Facts) -> Listing:
     manifest, files = index_images(source, spec, known)
     if find_table(source, spec, list(files), ["image"])[1]:
         return manifest, files
-    for stack in [case for case in manifest.cases.values() if is_image(case.files[0])]:
-        del manifest.cases[stack.id]
-        for key in stack.files:
-            picture = stack.model_copy(update={"id": key, "files": [key], "stamps": []})
-            image_cases.fingerprint(source, picture, files)
-            manifest.cases[key] = picture
-    manifest.cases = dict(sorted(manifest.cases.items()))
-    return manifest, files
+    cases = []
+    for case in manifest.cases.values():
+        pictures = [{"id": key, "files": [key]} for key in case.files if is_image(key)]
+        cases += [case.model_copy(update=own | {"stamps": []}) for own in pictures or [{}]]
+    return manifest_of(source, cases, files, manifest.notes[:-1], with_names=True), files
 
 
-def _counted(cases: list[Case]) -> Iterator[Case]:
-    for done, case in enumerate(cases, 1):
-        yield case
-        if done % 100 == 0 or done == len(cases) or not is_image(case.id):
-            progress("fingerprinting", done, len(cases))
-
-
-def _manifest(source: Store, cases: list[Case], note: str | None) -> Manifest:
+def _require_cases(source: Store, cases: list[Case]) -> None:
     if not cases:
         raise RefusalError(
             f"{source.uri} holds no scan or image that the model could take, or does not exist. "
             "Point data.source or --source at the data."
         )
-    by_id = {case.id: case for case in sorted(cases, key=lambda case: case.id)}
-    return Manifest(source=source.uri, cases=by_id, notes=[note] if note else [])

@@ -7,6 +7,7 @@ from typing import Any
 from hilum.pipeline.classification import missing_choice, with_layers
 from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import IndexSummary, PreprocessSummary, ReviewSummary
+from hilum.pipeline.sweeps import with_winners
 from hilum.spec.run import TrainingRun
 
 MOST_STEPS = 3000
@@ -57,6 +58,7 @@ def make_plan(run: TrainingRun, run_id: str, summaries: Summaries) -> Plan:
 
     spec = run.spec
     steps = [index, *(step.sized(spec.resources, outline.scans) for step in outline.steps)]
+    steps = with_winners(steps, summaries)
     if spec.classification:
         steps = with_layers(steps, spec.classification)
     done = {s.name: found for s in steps if (found := summaries(s.key)) is not None}

@@ -21,7 +21,11 @@ def report_page(template: str, run: Background, validation_score: str, **values:
     """For templates that extend report.html. `validation_score` names what picked the epoch."""
     plots = {
         model: training_plot(
-            [(f"rate {t.rate:g}", t.history) for t in run.trainings if t.model == model],
+            [
+                (f"rate {t.rate:g}{', trial' * t.is_trial}", t.history)
+                for t in run.trainings
+                if t.model == model
+            ],
             validation_score,
         )
         for model in dict.fromkeys(training.model for training in run.trainings)

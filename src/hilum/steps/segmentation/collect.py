@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from hilum.datasets.manifest import Case, Manifest, ScanRecord
+from hilum.datasets.masked_images import is_mask
 from hilum.datasets.unlabelled_images import Found
 from hilum.imaging.files import scan_suffix
 from hilum.imaging.images import is_image
@@ -59,7 +60,7 @@ def mask_names(manifest: Manifest) -> dict[str, str]:
     stores = {uri: open_store(uri) for uri in (manifest.source, *manifest.more_sources.values())}
     images = {}
     for scan, case in manifest.cases.items():
-        if case.fingerprint and case.files:
+        if case.files and not (case.refusal and is_mask(case.files[0])):
             first, uri = case.files[0], manifest.source_of(case)
             as_given = {"id": first} if is_image(first) or scan_suffix(first) else {}
             images[scan] = Found(uri, stores[uri], case.model_copy(update=as_given))
