@@ -81,6 +81,11 @@ def test_a_series_in_two_sources_counts_once_and_leads_its_patient():
     )
 
 
+def test_a_copy_of_a_refused_scan_is_used():
+    manifest = joined([scan(f"{UID}1", refusal="it is damaged")], [scan(f"{UID}1", "L1")])
+    assert [case.id for case in manifest.cases.values() if not case.refusal] == [f"more0/{UID}1"]
+
+
 def test_copies_that_show_two_patients_to_be_one_are_refused():
     with pytest.raises(RefusalError, match="are one person"):
         joined([scan(f"{UID}{n}") for n in "12"], [scan(f"{UID}{n}", "L1") for n in "12"])

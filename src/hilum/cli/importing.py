@@ -32,13 +32,14 @@ def import_(
     if as_json:
         print_json({"uri": target.uri, **imported._asdict(), **check})
         return
+    megabytes = imported.copied_bytes / 1e6
     counts = {
-        f"copied to {target.uri} ({imported.copied_bytes / 1e6:,.0f} MB)": imported.copied,
-        "of them in place of other content": imported.replaced or None,
-        "there already": imported.already_there or None,
-        "hidden or system files passed over": imported.passed_over or None,
+        f"Files copied to {target.uri}": f"{imported.copied} ({megabytes:,.0f} MB)",
+        "Of those, in place of other content": imported.replaced,
+        "There already": imported.already_there,
+        "Hidden or system files passed over": imported.passed_over,
     }
-    print(*(f"{n:,} {words}" for words, n in counts.items() if n is not None), sep="; ", end=".\n")
+    print(*(f"{words}: {count}" for words, count in counts.items() if count), sep="\n")
     print(_in_words(**check))
 
 

@@ -39,8 +39,9 @@ def join(manifest: Manifest, name: str, further: Manifest) -> None:
 
 def _originals(earlier: dict[str, Case], cases: Collection[Case]) -> dict[str, Case]:
     """For the id of each copy, the earlier scan that is the same series or has the same bytes."""
-    by_content = {case.image_fingerprint: case for case in earlier.values() if case.files}
-    by_uid = {scan: case for scan, case in earlier.items() if case.files and UID.fullmatch(scan)}
+    usable = [case for case in earlier.values() if not case.refusal]
+    by_content = {case.image_fingerprint: case for case in usable}
+    by_uid = {case.id: case for case in usable if UID.fullmatch(case.id)}
     found = {c.id: by_uid.get(c.id) or by_content.get(c.image_fingerprint) for c in cases}
     return {scan: original for scan, original in found.items() if original}
 
