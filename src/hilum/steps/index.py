@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from hilum.datasets.discovery import FileFacts
 from hilum.datasets.joining import join
-from hilum.datasets.manifest import Case, Manifest
+from hilum.datasets.manifest import Manifest
 from hilum.datasets.splits import Lack, chosen_folds, make_folds
 from hilum.errors import RefusalError
 from hilum.models.bundle import Bundle, Card
@@ -18,10 +18,10 @@ from hilum.pipeline.summaries import IndexSummary
 from hilum.spec.data import Source
 from hilum.spec.run import RunSpec
 from hilum.steps.context import Context
+from hilum.steps.refusals import describe_refusals
 from hilum.store import Store, open_store
 
 FACTS = TypeAdapter(dict[str, FileFacts])
-REFUSALS_IN_A_MESSAGE = 3
 
 Facts = dict[str, FileFacts]
 Lister = Callable[[Store, Source, Facts], tuple[Manifest, Facts]]
@@ -105,16 +105,3 @@ class Index:
         for file, bundle in self.models.items():
             bundle.save(context.output / file)
         context.publish(self.summary)
-
-
-def describe_refusals(cases: list[Case]) -> str | None:
-    refused = [f"\n  {case.title}: {case.refusal}" for case in cases if case.refusal]
-    if not refused:
-        return None
-    first_few = "".join(refused[:REFUSALS_IN_A_MESSAGE])
-    in_subsets = any(case.subset is not None for case in cases)
-    return (
-        f"{len(refused)} of {len(cases)} scans are refused:{first_few}\n"
-        "`hilum status RUN --scans` lists them all. Mend them, or set data.allowRefused to go on "
-        "without them." + " For a part of LUNA16, set data.subsets." * in_subsets
-    )

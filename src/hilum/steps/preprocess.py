@@ -10,9 +10,8 @@ from hilum.datasets.discovery import local_files
 from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Case, ScanRecord
 from hilum.errors import NO_SPACE_WORDS, HilumError, RefusalError
 from hilum.pipeline.step import step_key
-from hilum.pipeline.summaries import PreprocessSummary
 from hilum.steps.context import Context
-from hilum.steps.index import describe_refusals
+from hilum.steps.refusals import summary_of
 from hilum.store import Store, open_store
 from hilum.store.folder import sha256_of
 from hilum.telemetry import log, progress
@@ -56,14 +55,7 @@ def prepare_share(
 
 def publish_records(context: Context, records: dict[str, ScanRecord]) -> None:
     (context.output / RECORDS_FILE).write_bytes(RECORDS.dump_json(records))
-    cases = context.manifest.cases.values()
-    checked = [case.model_copy(update={"refusal": records[case.id].refusal}) for case in cases]
-    refused = sum(1 for case in checked if case.refusal)
-    context.publish(
-        PreprocessSummary(
-            accepted=len(cases) - refused, refused=refused, refusal=describe_refusals(checked)
-        )
-    )
+    context.publish(summary_of(context.manifest, records))
 
 
 def _prepare(context: Context, source: Store, case: Case, key: str, prepare: Preparer) -> None:
