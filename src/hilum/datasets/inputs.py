@@ -10,13 +10,14 @@ from hilum.datasets.discovery import (
     survey,
     visible_entries,
 )
+from hilum.datasets.folder_names import LUNA16_MASKS, PARTS
 from hilum.datasets.image_cases import picture_case, survey_images, volume_cases, without_side_files
-from hilum.datasets.image_tables import OPTIONAL_COLUMNS, PARTS, table_cases
+from hilum.datasets.image_tables import OPTIONAL_COLUMNS, table_cases
 from hilum.datasets.indexing import only_subsets
 from hilum.datasets.labelled_images import find_table, index_images
 from hilum.datasets.listing import manifest_of
 from hilum.datasets.manifest import Case, Manifest
-from hilum.datasets.masked_images import LUNA16_MASKS, is_mask
+from hilum.datasets.masked_images import is_mask
 from hilum.datasets.tables import TABLE_SUFFIXES
 from hilum.errors import RefusalError
 from hilum.imaging.files import scan_suffix
@@ -26,7 +27,7 @@ from hilum.store import Store
 
 Facts = dict[str, FileFacts]
 Listing = tuple[Manifest, Facts]
-LABEL_COLUMNS, _, MASK_COLUMNS, _ = OPTIONAL_COLUMNS
+COLUMNS = {names[0]: names for names in OPTIONAL_COLUMNS}  # each with its other names
 
 
 def has_annotations(source: Store, spec: Source) -> bool:
@@ -39,7 +40,7 @@ def has_classes(source: Store, spec: Source, classes: Collection[str]) -> bool:
     """Folders that are not named as the model's classes are taken to be patients'."""
     keys = [entry.key for entry in visible_entries(source)]
     if table := find_table(source, spec, keys, ["image"])[1]:
-        return any(table.texts(*LABEL_COLUMNS))
+        return any(table.texts(*COLUMNS["label"]))
     paths = [key.split("/")[:-1] for key in keys]
     folders = {next((name for name in path if name.lower() not in PARTS), "") for path in paths}
     return len(folders - {""}) > 1 and not folders.isdisjoint(classes)
@@ -49,7 +50,7 @@ def has_masks(source: Store, spec: Source) -> bool:
     keys = [entry.key for entry in visible_entries(source, FOREIGN_FOLDERS - {LUNA16_MASKS})]
     table = find_table(source, spec, keys, ["image"])[1]
     roles = {is_mask(key) for key in keys if is_image(key) or scan_suffix(key)}
-    return True in roles or bool(table and any(table.texts(*MASK_COLUMNS)))
+    return True in roles or bool(table and any(table.texts(*COLUMNS["mask"])))
 
 
 def plain_scans(source: Store, spec: Source, known: Facts) -> Listing:

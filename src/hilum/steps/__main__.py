@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import nullcontext
 from pathlib import Path
 
 from hilum.errors import HilumError, StoppedError
@@ -12,6 +13,7 @@ from hilum.pipeline.failures import announce, named
 from hilum.pipeline.runs import RunFolder
 from hilum.settings import read_settings
 from hilum.steps.context import Context
+from hilum.steps.measurements import measuring
 from hilum.steps.startup import importing
 from hilum.steps.tasks import task_function
 from hilum.store.outages import waiting_for_stores
@@ -28,7 +30,8 @@ def work(role: str, uri: str, scratch: str, shard: str) -> int:
             function = step.kind if role == "main" else f"{step.kind}_{role}"
             with importing():
                 do = task_function(_package(context), step.kind, function)
-            do(context)
+            with measuring(context) if role == "main" else nullcontext():
+                do(context)
     except StoppedError as stop:
         log.info("stopped", detail=str(stop))
         return stop.exit_status
