@@ -19,6 +19,7 @@ from tests.support.applying import (
 )
 from tests.support.browser import opened
 from tests.support.commands import executed, hilum, hilum_json, refusal, tiny_run
+from tests.support.comparing import compared
 from tests.support.images import TINY_CLASSIFIERS, write_planted
 
 TESTED = [f"p{number}" for number in range(10)]
@@ -130,6 +131,10 @@ def test_a_run_that_trains_nothing_repeats_the_score_and_the_command(run, source
     assert files_in(done.predictions) == table
     for figure in ("count", "refused_test_scans", "confusion"):
         assert done.metrics[figure] == run["metrics"][figure]
+
+    result = compared(store, f"tiny/{run['id']}:average", f"predict/{done.id}")
+    assert (result.a, result.b) == (run["metrics"]["models"]["average"]["accuracy"], 0.9)
+    assert (result.cases, result.verdict, result.left_out) == (10, "unclear", {})
 
 
 @pytest.mark.parametrize(("folders", "count"), [(("clear", "<lesion>"), 4), (("x", "y"), None)])

@@ -5,22 +5,20 @@ import pytest
 from hilum.cli.preview import Preview
 from hilum.cli.running import load_spec
 from hilum.errors import RefusalError
-from hilum.pipeline.runs import RunFolder
-from hilum.scoring.sides import side_by_side
-from hilum.steps.sides import side_of_run
 from hilum.store import open_store
 from tests.end_to_end.conftest import TWO_BY_TWO
 from tests.support.commands import TINY_RUN, hilum_json
+from tests.support.comparing import compared
 
 
 def test_a_runs_models_are_compared_with_the_scores_that_it_reports(run, store):
-    folder = RunFolder.find(open_store(str(store)), f"tiny/{run['id']}")
-    result = side_by_side(side_of_run(folder, "a"), side_of_run(folder, "b"))
+    name = f"tiny/{run['id']}"
+    result = compared(store, f"{name}:a", f"{name}:b")
     assert (result.a, result.b) == pytest.approx([run["metrics"]["models"][m]["cpm"] for m in "ab"])
     assert (result.verdict, result.cases) == ("too_few", 4)
     assert run["metrics"]["caveat"] in result.caveats
     with pytest.raises(RefusalError, match="It has: a, b, ensemble"):
-        side_of_run(folder, "c")
+        compared(store, name, f"{name}:c")
 
 
 def test_a_mark_file_is_scored_with_the_labels_of_the_run(run, store):

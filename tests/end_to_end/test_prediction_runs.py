@@ -18,6 +18,7 @@ from tests.support.applying import (
     without_tables,
 )
 from tests.support.commands import executed, hilum, hilum_json
+from tests.support.comparing import compared
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,7 @@ def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store,
     assert scored["true_positives"] == done.metrics["true_positives"] > 0
     assert (done.metrics["scans"], done.metrics["cpm"]) == (1, scored["cpm"])
     assert "Worst false positives" in Path(done.report).read_text()
+    assert compared(store, f"predict/{done.id}", str(marks)).a == pytest.approx(scored["cpm"])
 
     answers = set(store.glob("steps/predict/*"))
     blind = predict_here(run["model"], grown, store, "prediction.evaluate=false")

@@ -31,6 +31,7 @@ from tests.support.applying import (
 )
 from tests.support.chests import chest, dice
 from tests.support.commands import TINY_RUN, executed, hilum_json, tiny_run
+from tests.support.comparing import compared
 
 SETTINGS = [
     "detection=null",
@@ -115,6 +116,14 @@ def test_a_run_that_trains_nothing_writes_the_masks_of_the_command(
         model, tmp_path / "in", tmp_path / "out"
     )
     assert "chest0, slice" in Path(scored.report).read_text()
+    assert compared(own_store, *[f"predict/{scored.id}"] * 2).b == 1
+
+
+def test_two_methods_of_a_run_are_compared_with_the_scores_that_it_reports(segmented, own_store):
+    methods = segmented["metrics"]["models"]
+    result = compared(own_store, *(f"tiny/{segmented['id']}:{method}" for method in methods))
+    assert [result.a, result.b] == pytest.approx([method["dice"] for method in methods.values()])
+    assert segmented["metrics"]["caveat"] in result.caveats
 
 
 def test_a_segmenter_is_compared_on_the_runs_own_masks(segmented, source, own_store, tmp_path):

@@ -8,6 +8,7 @@ from hilum.pipeline.runs import RunFolder
 from hilum.pipeline.step import Step
 from hilum.scoring.paired import TITLES
 from hilum.scoring.sides import Side
+from hilum.steps.applying import Applying
 from hilum.steps.context import Context
 from hilum.steps.tasks import task_function
 
@@ -39,8 +40,8 @@ def side_of_run(folder: RunFolder, model: str | None = None) -> Side:
 def _looking_back(folder: RunFolder, scratch: Path) -> Context:
     """As the run's evaluate step had it."""
     keys = {step.name: step.key for step in folder.status().steps}
-    needs = keys | {"preprocess": keys.get("mask", keys["preprocess"])}
     step = Step(
-        name="evaluate", kind="evaluate", key=keys["evaluate"], needs=needs, image="evaluate"
+        name="evaluate", kind="evaluate", key=keys["evaluate"], needs=keys, image="evaluate"
     )
-    return Context(folder, step, scratch)
+    context = Context(folder, step, scratch)
+    return Applying.of(context) if context.spec.prediction else context

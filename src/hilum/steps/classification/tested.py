@@ -7,12 +7,13 @@ from hilum.pipeline.classification import explain_name, fuse_name
 from hilum.scoring.sides import ScoredScan
 from hilum.spec.classification import AVERAGE, Classification
 from hilum.spec.models import ENSEMBLE
+from hilum.steps.applying import Applying
 from hilum.steps.classification import shared
 from hilum.steps.context import Context
 
 
 def tested(context: Context, model: str) -> dict[str, ScoredScan]:
-    answers = shared.answers_for(context, probabilities_of(context, model))
+    answers = shared.answers_for(context, _probabilities(context, model))
     are_right = answers.probabilities.argmax(axis=1) == answers.truth
     scans: dict[str, ScoredScan] = {}
     for one, is_right in zip(shared.tested_slices(context), are_right, strict=True):
@@ -24,11 +25,15 @@ def tested(context: Context, model: str) -> dict[str, ScoredScan]:
     return scans
 
 
-def probabilities_of(context: Context, model: str) -> Floats:
+def _probabilities(context: Context, model: str) -> Floats:
     """Of a member, the members' average or the ensemble, for the accepted test slices."""
+    if isinstance(context, Applying):
+        slices = [one for one in shared.tested_slices(context) if one.digest]
+        rows = [context.answers[one.case.id].probabilities[one.number] for one in slices]
+        return np.reshape(rows, (-1, len(context.manifest.classes)))
     if model == AVERAGE:
         members = context.spec.block(Classification).final_members
-        return np.asarray(np.mean([probabilities_of(context, m) for m in members], axis=0))
+        return np.asarray(np.mean([_probabilities(context, m) for m in members], axis=0))
     folds = [fold.name for fold in context.manifest.folds]
     steps = [fuse_name(f) if model == ENSEMBLE else explain_name(model, f) for f in folds]
     return shared.pooled_probabilities(context, steps)

@@ -1,18 +1,16 @@
 """A detector's outcome on each test scan of a run, for comparing it with another."""
 
+from hilum.imaging.geometry import Marks
 from hilum.scoring.matching import match
 from hilum.scoring.sides import ScoredScan
 from hilum.spec.models import ENSEMBLE
+from hilum.steps.applying import Applying
 from hilum.steps.context import Context
 from hilum.steps.detection import shared
 
 
 def tested(context: Context, model: str) -> dict[str, ScoredScan]:
-    marks = (
-        shared.load_marks(context, "ensemble", "detections.csv")
-        if model == ENSEMBLE
-        else shared.pooled_marks(context, model, "detections.csv")
-    )
+    marks = _marks(context, model)
     return {
         case.id: ScoredScan(
             case.patient,
@@ -23,3 +21,11 @@ def tested(context: Context, model: str) -> dict[str, ScoredScan]:
         )
         for case in (context.manifest.cases[scan] for scan in shared.tested_scans(context))
     }
+
+
+def _marks(context: Context, model: str) -> dict[str, Marks]:
+    if isinstance(context, Applying):
+        return {scan: Marks.from_rows(answer.marks) for scan, answer in context.answers.items()}
+    if model == ENSEMBLE:
+        return shared.load_marks(context, "ensemble", "detections.csv")
+    return shared.pooled_marks(context, model, "detections.csv")
