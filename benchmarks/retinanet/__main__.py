@@ -1,0 +1,94 @@
+"""A MONAI RetinaNet, trained and scored on the implant benchmark within a budget of CPU time.
+
+    python -m benchmarks.retinanet BENCH --out DIR [--core-minutes 32] [--threads 1]
+
+Subsets 2 to 4 train, 5 validates, and 0 and 1 are tested. docs/benchmarks.md has the method.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import SimpleITK as sitk
+import torch
+from safetensors.torch import save_file
+
+from benchmarks.retinanet.detectors import small_detector
+from benchmarks.retinanet.fitting import Recipe, search, train
+from hilum.datasets.findings import read_excluded, read_nodules, write_marks
+from hilum.imaging.geometry import Findings, Spheres
+from hilum.imaging.preprocessing import prepare
+from hilum.imaging.reading import read_ct
+from hilum.scoring.froc import score
+from hilum.scoring.matching import match
+from hilum.spec.detection import Preprocessing
+
+SUBSETS = {"training": "234", "validation": "5", "test": "01"}
+
+
+def load(bench, subsets, recipe):
+    """Each scan with its findings, by id. The peer is given Hilum's voxels and lung masks."""
+    nodules, excluded = (
+        read(name, (bench / name).read_bytes())
+        for read, name in [
+            (read_nodules, "annotations.csv"),
+            (read_excluded, "annotations_excluded.csv"),
+        ]
+    )
+    settings, none = Preprocessing(spacing_mm=recipe.spacing_mm), Spheres.from_rows([])
+    return {
+        path.stem: (
+            prepare(read_ct([path])[0], settings)[0],
+            Findings(nodules.get(path.stem, none), excluded.get(path.stem, none)),
+        )
+        for path in sorted(bench.glob(f"subset[{subsets}]/*.mhd"))
+    }
+
+
+def evaluate(detector, scans, path):
+    marks = {name: search(detector, scan) for name, (scan, _) in scans.items()}
+    path.write_text(write_marks(marks))
+    result = score([match(marks[name], findings) for name, (_, findings) in scans.items()])
+    low, high = result.cpm_ci
+    sensitivities = " ".join(f"{value:.3f}" for value in result.sensitivity.values())
+    print(f"{path}: CPM {result.cpm:.3f} ({low:.3f} to {high:.3f}), from {sensitivities}")
+
+
+def main(options, recipe):
+    torch.set_num_threads(options.threads)
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(options.threads)
+    torch.manual_seed(options.seed)
+    options.out.mkdir(parents=True, exist_ok=True)
+    splits = {name: load(options.bench, subsets, recipe) for name, subsets in SUBSETS.items()}
+    training, detector = list(splits.pop("training").values()), small_detector(recipe)
+    if options.no_test:
+        del splits["test"]
+
+    # One search tells how much time to keep for the others.
+    began_s = time.process_time()
+    search(detector, training[0][0])
+    voxels = sum(scan.hu.size for scans in splits.values() for scan, _ in scans.values())
+    kept_s = (time.process_time() - began_s) * voxels / training[0][0].hu.size
+    left_s = options.core_minutes * 60 - time.process_time() - kept_s
+    if left_s <= 0:
+        raise SystemExit("Preprocessing and searching use up the budget. Raise --core-minutes.")
+
+    train(detector, training, recipe, left_s, options.seed)
+    weights = {name: value.contiguous() for name, value in detector.state_dict().items()}
+    save_file(weights, options.out / "weights.safetensors")
+    for name, scans in splits.items():
+        evaluate(detector, scans, options.out / f"{name}-marks.csv")
+    print(f"{time.process_time() / 60:.1f} core-minutes in all, {left_s / 60:.1f} of them training")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("bench", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--core-minutes", type=float, default=32, help="for the whole process")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--no-test", action="store_true", help="for trials: validation alone")
+    parser.add_argument("--loss", choices=["focal", "hard-negatives"], default=Recipe.loss)
+    arguments = parser.parse_args()
+    main(arguments, Recipe(loss=arguments.loss))
