@@ -34,7 +34,14 @@ def test_a_side_gains_nothing_by_refusing_a_scan():
         classified("b", p=right("p"), q=refused),
     )
     assert (result.a, result.b, result.left_out) == (1, 0.25, {})
-    assert result.caveats == ["B refused q, which count(s) as missed."]
+    assert result.caveats == ["Refused by B, and so counted as missed: q."]
+
+
+def test_an_interval_of_no_width_is_not_passed_off_as_certain():
+    side = classified("a", **{scan: right(scan) for scan in "pqrstuvwxy"})
+    result = side_by_side(side, side)
+    assert (result.interval, result.verdict) == ((0, 0), "unclear")
+    assert "differ on 0 of the scans" in result.caveats[-1]
 
 
 def test_other_files_under_one_id_are_pointed_out():

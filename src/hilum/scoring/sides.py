@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 from hilum.errors import RefusalError, some
 from hilum.imaging.geometry import Findings
 from hilum.scoring.matching import ScanOutcome
-from hilum.scoring.paired import TITLES, Comparison, Measure, compare_detections, compare_means
+from hilum.scoring.paired import (
+    FEWEST_DIFFERING,
+    TITLES,
+    Comparison,
+    Measure,
+    compare_detections,
+    compare_means,
+)
 
 ROUGH_BELOW_GROUPS = 30
 
@@ -117,11 +124,16 @@ def _caveats(found: Comparison, pairs: Pairs) -> list[str]:
             "No patient ids are known, so scans were resampled. If several are of one patient, "
             "the interval is too narrow: name the patients with --scans."
         )
-    if found.interval and found.groups < ROUGH_BELOW_GROUPS:
+    if found.interval and found.differing < FEWEST_DIFFERING:
+        caveats.append(
+            f"A and B differ on {found.differing} of the {found.resampled}, too few for resampling "
+            "to show how far they might differ on others. The interval may be too narrow."
+        )
+    elif found.interval and found.groups < ROUGH_BELOW_GROUPS:
         caveats.append(f"With only {found.groups} {found.resampled}, the interval is rough.")
     for number, letter in enumerate("AB"):
         if refused := [scan for scan, pair in pairs.items() if pair[number].is_refused]:
-            caveats.append(f"{letter} refused {some(refused)}, which count(s) as missed.")
+            caveats.append(f"Refused by {letter}, and so counted as missed: {some(refused)}.")
     prints = {scan: {one.fingerprint for one in pair} - {""} for scan, pair in pairs.items()}
     if changed := [scan for scan in prints if len(prints[scan]) > 1]:
         caveats.append(
