@@ -7,6 +7,7 @@ from hilum.models.cards.detection import DetectionCard, Member
 from hilum.spec.loading import load_run
 from hilum.steps.detection.predict import predict
 from hilum.steps.predict import Request
+from hilum.telemetry import logging_to_stderr
 
 
 def search(scans, out, source):
@@ -18,7 +19,8 @@ def search(scans, out, source):
             if not scan.accepted:
                 raise SystemExit(f"{scan.title}: {scan.reason}")
 
-    return cost_of(run) * (1 / len(scans))
+    with logging_to_stderr(as_json=False):
+        return cost_of(run) * (1 / len(scans))
 
 
 def _untrained(job):
