@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit, logit
 
 from hilum.detection.backbones import folded
 from hilum.detection.inference import detect, whole_scan_maps
@@ -51,7 +52,7 @@ def test_folding_batch_norm_changes_no_output(kind):
     torch.testing.assert_close(quick(hu), network.eval()(hu), atol=1e-4, rtol=1e-4)
 
 
-def test_final_scores_come_from_the_position_sensitive_bins(scan):
+def test_final_scores_come_from_the_proposals_and_the_position_sensitive_bins(scan):
     network = random_network()
     before = detect(network, scan, 99)
     # A pooling that ignored positions would average the same 27 maps, and notice nothing.
@@ -59,7 +60,8 @@ def test_final_scores_come_from_the_position_sensitive_bins(scan):
     after = detect(network, scan, 99)
 
     assert np.array_equal(before.proposals.rows(), after.proposals.rows())
-    assert set(before.marks.probabilities) <= set(before.candidates.probabilities)
+    both = (logit(before.proposals.probabilities) + logit(before.candidates.probabilities)) / 2
+    assert before.marks.probabilities[0] == pytest.approx(expit(both.max()), abs=1e-5)
     assert np.abs(before.candidates.probabilities - after.candidates.probabilities).max() > 0.01
     assert not np.allclose(before.marks.probabilities[:10], after.marks.probabilities[:10])
 

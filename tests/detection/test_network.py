@@ -53,7 +53,7 @@ def test_votes_equal_those_pooled_from_whole_position_sensitive_score_maps():
         {"loss": "cross-entropy"},
         {"bins": 2},
         {"kind": "faster-rcnn"},
-        {"backbone": TINY.backbone.model_copy(update={"kind": "resnet", "layers": [0, 2, 3]})},
+        {"backbone": TINY.backbone.model_copy(update={"kind": "resnet", "layers": [1, 2, 3]})},
     ],
 )
 def test_every_design_trains_all_of_its_weights(change):
@@ -75,3 +75,14 @@ def test_losses_are_float32_under_mixed_precision():
     assert mixed["proposal_class"].item() == pytest.approx(
         loss(batch)["proposal_class"].item(), rel=0.1
     )
+
+
+@pytest.mark.parametrize("change", [{}, {"kind": "faster-rcnn", "loss": "cross-entropy"}])
+def test_a_step_never_waits_for_a_value_from_the_device(change):
+    """Meta tensors have no values, so anything that would stall a GPU's queue raises."""
+    detector = TINY.model_copy(update=change)
+    patches = Patches(labelled_scans(1), {}, Sampling(patch_voxels=[16, 16, 16]), seed=0)
+    batch = {name: value.to("meta") for name, value in collate([patches[0], patches[1]]).items()}
+    loss = DetectionLoss(random_network(detector), detector).to("meta").train()
+    sum(loss(batch).values()).backward()
+    assert all(weight.grad.is_meta for weight in loss.parameters())

@@ -315,8 +315,9 @@ spec:
                               type: array
                               description: '3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16. Default: [2, 4, 4].'
                               items:
-                                minimum: 0
                                 type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
                             channels:
                               type: integer
                               description: 'Width at the start of the first stage. Each later stage doubles it. Default: 32.'

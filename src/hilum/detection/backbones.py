@@ -26,9 +26,10 @@ def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) 
 def folded(network: Network) -> Network:
     """A copy for inference, with each batch norm folded into the convolution before it."""
     network = copy.deepcopy(network).eval()
-    for layers in list(network.modules()):
-        if isinstance(layers, nn.Sequential) and isinstance(layers[0], nn.Conv3d):
-            layers[0], layers[1] = fuse_conv_bn_eval(layers[0], layers[1]), nn.Identity()
+    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        match list(layers):
+            case [nn.Conv3d() as convolution, nn.BatchNorm3d() as norm, *_]:
+                layers[0], layers[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
     return network
 
 

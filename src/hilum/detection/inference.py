@@ -1,6 +1,6 @@
 """Searching a whole scan."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ PEAKS_BEFORE_SUPPRESSION = 500
 class Detections:
     proposals: Marks  # the first stage's boxes and scores
     candidates: Marks  # the same boxes with the second stage's scores
-    marks: Marks  # the second stage's boxes and scores: the detector's answer
+    marks: Marks  # the second stage's boxes with both stages' scores: the detector's answer
 
 
 @torch.inference_mode()
@@ -37,11 +37,12 @@ def detect(network: TwoStage, scan: PreparedScan, tile_megavoxels: float) -> Det
     best = np.argsort(-peak_marks.probabilities, kind="stable")
     best = best[scan.region.contains(peak_marks.centres_mm[best])][:PEAKS_BEFORE_SUPPRESSION]
     best = best[survivors(peak_marks[best])][:MOST_MARKS_PER_SCAN]
-    proposals, boxes = peak_marks[best], boxes[best.tolist()]
+    proposals, boxes, logits = peak_marks[best], boxes[best.tolist()], logits[best.tolist()]
 
     votes = network.second_stage.vote(maps.features, boxes[None])[0]
-    refined = _marks(decode(votes[:, 1:], boxes), votes[:, 0], scan.grid.corner_mm)
-    candidates = replace(proposals, probabilities=refined.probabilities)
+    candidates = _marks(boxes, votes[:, 0], scan.grid.corner_mm)
+    # The second stage learns from few boxes, and alone it ranks worse than the first.
+    refined = _marks(decode(votes[:, 1:], boxes), (logits + votes[:, 0]) / 2, scan.grid.corner_mm)
     return Detections(proposals, candidates, refined[survivors(refined)])
 
 

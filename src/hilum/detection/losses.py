@@ -16,7 +16,7 @@ from hilum.spec.detection import Detector
 FOCAL_GAMMA = 2.0
 HARDEST_NEGATIVES = 16
 PROPOSALS_PER_PATCH = 8
-# The second stage sees few boxes, and its scores are the answer, so they weigh most.
+# The second stage sees few boxes, so its scores weigh most.
 WEIGHTS = {"proposal_class": 0.5, "proposal_box": 0.5, "region_class": 1.5, "region_box": 0.25}
 
 

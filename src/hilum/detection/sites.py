@@ -24,7 +24,7 @@ Site = tuple[LabelledScan, Floats]  # with a row that begins x, y, z
 def false_positives(marks: Marks, findings: Findings) -> Marks:
     """Those that are well clear of every nodule and excluded finding."""
     for known in (findings.nodules, findings.excluded):
-        marks = marks[~known.hold(marks.centres_mm, CLEARANCE_MM).any(axis=1)]
+        marks = marks[np.flatnonzero(~known.hold(marks.centres_mm, CLEARANCE_MM).any(axis=1))]
     return marks
 
 
@@ -39,13 +39,14 @@ class Sites:
         self._nodule_ends = np.cumsum([row[3] for _, row in self._nodules])
 
     def nodule(self, rng: np.random.Generator) -> Site:
-        return self._nodules[self._nodule_ends.searchsorted(rng.random() * self._nodule_ends[-1])]
+        drawn = rng.random() * self._nodule_ends[-1]
+        return self._nodules[int(self._nodule_ends.searchsorted(drawn))]
 
     def mistake(self, rng: np.random.Generator) -> Site:
         return self.mistakes[rng.integers(len(self.mistakes))]
 
     def anywhere(self, rng: np.random.Generator) -> Site:
-        scan = self._scans[rng.integers(len(self._scans))]
+        scan = self._scans[int(rng.integers(len(self._scans)))]
         return scan, scan.open().region.random_point(rng)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 from pydantic.alias_generators import to_camel
 
 from hilum.spec.base import Block, Name
@@ -22,7 +22,7 @@ class Preprocessing(LungMasking):
 class Backbone(Block):
     kind: Literal["densenet", "resnet"] = "densenet"
     """Dense blocks, or residual blocks of the same depth."""
-    layers: list[NonNegativeInt] = Field(default=[2, 4, 4], min_length=2, max_length=4)
+    layers: list[PositiveInt] = Field(default=[2, 4, 4], min_length=2, max_length=4)
     """3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16."""
     channels: PositiveInt = 32
     """Width at the start of the first stage. Each later stage doubles it."""
