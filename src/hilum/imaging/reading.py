@@ -48,10 +48,13 @@ def refuse_other_units(volume: Volume) -> None:
 
 def _read_ct_file(path: Path) -> Volume:
     volume = read_as_stored(path)
-    if volume.image.GetPixelID() == sitk.sitkInt16:  # which has no NaN, so one copy will do
-        volume.notes += check_hu(sitk.GetArrayViewFromImage(volume.image))
+    if volume.other_unit:
+        return volume
+    stored = sitk.GetArrayViewFromImage(volume.image)
+    if stored.dtype == np.int16 or np.isfinite([stored.min(), stored.max()]).all():
+        volume.notes += check_hu(stored)
         volume.image = sitk.Clamp(volume.image, sitk.sitkFloat32, AIR_HU, DENSEST_HU)
-    elif not volume.other_unit:
+    else:  # NaN takes a copy more
         voxels = sitk.GetArrayFromImage(volume.image)
         volume.notes += clamp_to_hu(voxels)
         image = sitk.GetImageFromArray(voxels, isVector=False)

@@ -60,7 +60,8 @@ def resampler(image: sitk.Image, spacing_mm: Floats) -> Callable[[Grid], NDArray
 def _gaussian(variance: float) -> Floats:
     """ITK's own kernel, so that aligned and oblique scans are blurred alike."""
     impulse = sitk.GetImageFromArray(np.eye(1, 2 * WIDEST_KERNEL + 1, WIDEST_KERNEL))
-    return np.trim_zeros(sitk.GetArrayFromImage(sitk.DiscreteGaussian(impulse, [variance, 0]))[0])
+    (response,) = sitk.GetArrayFromImage(sitk.DiscreteGaussian(impulse, [variance, 0]))
+    return np.asarray(np.trim_zeros(response))
 
 
 def _resample_aligned(image: sitk.Image, kernels: list[Floats], grid: Grid) -> NDArray[np.int16]:
