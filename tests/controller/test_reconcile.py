@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from hilum.controller.display import events_between, shown_status
+from hilum.controller.display import shown_status
+from hilum.controller.events import events_between
 from hilum.controller.reconcile import REST
 from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hilum.errors import RefusalError
+from hilum.models.any_task import of_fold
 from hilum.models.bundle import Bundle
 from hilum.models.cards.classification import ClassificationCard
 from tests.support.applying import (
@@ -142,9 +143,8 @@ def test_folders_are_labels_if_they_are_named_as_classes(
     run, source, store, tmp_path, folders, count
 ):
     for number in range(2, 6):
-        (patient := tmp_path / "in" / folders[number % 2] / f"new{number % 2}").mkdir(
-            0o755, True, True
-        )
+        patient = tmp_path / "in" / folders[number % 2] / f"new{number % 2}"
+        patient.mkdir(parents=True, exist_ok=True)
         shutil.copy(source / f"images/{number}.png", patient)
     done = predict_here(run["model"], tmp_path / "in", store)
     table = predicted_by_command(run["model"], tmp_path / "in", tmp_path / "out")
@@ -167,3 +167,12 @@ def test_a_classifier_is_compared_on_the_images_that_the_current_one_reads(
     assert (decision.reason, decision.comparison["groups"]) == ("TooFewPatients", 9)
     assert decision.comparison["b"] == 1
     assert decision.comparison["a"] in (4 / 9, 5 / 9)
+
+
+def test_one_fold_of_a_model_keeps_its_own_networks_and_the_lung_model(run):
+    card = Bundle.load(Path(run["model"])).of(ClassificationCard).card
+    for parts in (card.members, card.fusions):
+        parts[:] = [parts[0].model_copy(update={"fold": fold}) for fold in ("a", "b")]
+    part = of_fold(Bundle(card, ["member a", "member b", "head a", "head b", "lungs"]), "b")
+    assert part.weights == ["member b", "head b", "lungs"]
+    assert [one.fold for one in (*part.card.members, *part.card.fusions)] == ["b", "b"]

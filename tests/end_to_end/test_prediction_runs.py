@@ -51,7 +51,7 @@ def test_unlabelled_scans_get_the_files_of_the_command_and_no_score(run, grown, 
 def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store, tmp_path):
     done = predict_here(run["model"], grown, store)
     assert len(list(Path(done.predictions).glob("*.mrk.json"))) == 5
-    assert "scored on 1 labelled scans. It has seen the patients of 4 others" in done.remark
+    assert "scored on 1 labelled scan(s). It has seen the patients of 4 more" in done.remark
 
     (tmp_path / "scans.csv").write_text("phantom-4-0")
     tables = [f"--annotations={grown}/annotations.csv", f"--excluded={os.devnull}"]
@@ -67,6 +67,14 @@ def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store,
     assert blind.metrics is None
     assert len(set(store.glob("steps/predict/*")) - answers) == 1  # the list, and no scan again
     assert executed_here(predict_here(run["model"], grown, store)) == ["index"]
+
+
+def test_a_further_source_without_labels_is_predicted_and_not_scored(run, grown, store, tmp_path):
+    write_phantoms(tmp_path, subsets=6, scans_per_subset=1)
+    more = f"data.moreSources=[{{name: new, source: {tmp_path}/subset5}}]"
+    done = predict_here(run["model"], grown, store, more)
+    assert (done.remark[:6], done.metrics["scans"]) == ("6 of 6", 1)
+    assert Path(done.predictions, "phantom-5-0.mrk.json").exists()
 
 
 def test_a_score_can_be_insisted_on(run, phantoms, store):

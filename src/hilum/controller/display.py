@@ -1,8 +1,8 @@
-"""What kubectl shows: a small view of a run's status, and the events that tell its story."""
+"""What kubectl shows: a small view of a run's status."""
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from hilum.controller.api import Object
 from hilum.pipeline.status import ACTIVE, Phase, RunStatus, StepState, StepStatus, Usage
@@ -194,48 +194,3 @@ def _conditions(status: RunStatus, resource: Object, now: datetime) -> Iterator[
             last_transition_time=since.get((kind, value), f"{now:%Y-%m-%dT%H:%M:%SZ}"),
             observed_generation=resource["metadata"]["generation"],
         )
-
-
-class Event(NamedTuple):
-    type: Literal["Normal", "Warning"]
-    reason: str
-    message: str
-
-
-def events_between(before: RunStatus, after: RunStatus) -> Iterator[Event]:
-    earlier = {step.name: step for step in before.steps}
-    reused = 0
-    for step in after.steps:
-        was = earlier.get(step.name) or StepStatus(name=step.name, key=step.key)
-        if step.reason and (step.reason, step.failures) != (was.reason, was.failures):
-            kind: Literal["Normal", "Warning"] = "Normal" if step.reason == "Queued" else "Warning"
-            yield Event(kind, step.reason, f"{step.name}: {step.message}")
-        elif len(step.disruptions) > len(was.disruptions):
-            yield Event("Warning", "Disrupted", f"{step.name}: a pod was evicted or preempted.")
-        if step.state == was.state:
-            continue
-        if step.cached:
-            reused += 1
-        elif step.state == "Done":
-            yield Event("Normal", "StepDone", f"{step.name} took {step.seconds} s.")
-        elif step.state == "Running":
-            yield Event("Normal", "StepRunning", f"{step.name} is running.")
-    if reused:
-        yield Event("Normal", "StepsCached", f"{reused} step(s) were done by earlier runs.")
-
-    if before.phase == after.phase:
-        return
-    if after.phase == "Complete":
-        if after.promotion:
-            yield Event("Normal", after.promotion.outcome, after.promotion.message)
-        if after.predictions:
-            yield Event("Normal", "Predicted", f"{after.remark} See {after.predictions}.")
-        yield Event("Normal", "Complete", f"The report is at {after.report}.")
-    elif after.phase == "Failed":
-        yield Event("Warning", "Failed", f"{after.reason}: {after.message}")
-    elif after.phase == "Suspended":
-        yield Event("Normal", "Suspended", "It has no pods until spec.suspend is unset.")
-    elif after.phase == "AwaitingReview":
-        yield Event("Normal", "AwaitingReview", f"{after.message} They are at {after.review}.")
-    elif before.phase in ("Suspended", "Failed"):
-        yield Event("Normal", "Resumed", "It continues from its checkpoints.")

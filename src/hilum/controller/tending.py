@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from hilum.controller import manifests
 from hilum.controller.api import Api, ApiError, Object
 from hilum.controller.diagnosis import JobView, condition, phase
-from hilum.controller.display import LONGEST_MESSAGE, Event, events_between, shown_status
+from hilum.controller.display import LONGEST_MESSAGE, shown_status
+from hilum.controller.events import Event, events_between
 from hilum.controller.reconcile import Observation, reconcile
 from hilum.controller.site import Site
 from hilum.errors import HilumError, RefusalError

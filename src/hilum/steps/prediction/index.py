@@ -113,8 +113,8 @@ def _scored(card: AnyCard, settings: Prediction, labelled: list[Case]) -> tuple[
         return [], "There is no score, as the model has seen every labelled patient."
     if lacking := lack(unseen):
         return [], f"There is no score, as the patients that are new to it have no {lacking}."
-    others = f" It has seen the patients of {len(labelled) - len(unseen)} others." * bool(seen)
-    scoring = f"The model is scored on {len(unseen)} labelled scans.{others}"
+    others = f" It has seen the patients of {len(labelled) - len(unseen)} more." * bool(seen)
+    scoring = f"The model is scored on {len(unseen)} labelled scan(s).{others}"
     return [case.id for case in unseen], scoring
 
 

@@ -31,11 +31,12 @@ def rule(
         count, kind = (comparison.groups if comparison else 0), " with nodules" * ("cpm" in metrics)
         return Ruling(
             "TooFewPatients",
-            f"{count} test patients{kind} are new to both models, and the gate needs {needed}. "
+            f"{count} test patient(s){kind} are new to both models, and the gate needs {needed}. "
             "Add patients, or split as the current model's run did.",
         )
 
-    figures = comparison.in_words(a="the current model", b="The new model")
+    figures = comparison.in_words(a="the current model", b="the new model")
+    figures = figures[0].upper() + figures[1:]
     least = comparison.interval[0] if by_interval and comparison.interval else comparison.difference
     asked = f"The gate needs {'the whole interval' if by_interval else 'a gain'} above"
     why = f"{figures} {asked} {gate.min_gain:+g}."

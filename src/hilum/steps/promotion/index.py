@@ -56,7 +56,7 @@ def _comparison(spec: RunSpec, step: Step, found: Index, current: Move, store: S
     unseen = unseen_part(found.manifest, card)
     patients = len({case.patient for case in unseen.cases.values()})
     found.manifest.notes.append(
-        f"{patients} test patients can serve to compare the model with that of {current.name}."
+        f"{patients} test patient(s) can serve to compare the model with that of {current.name}."
     )
     if not patients:
         return []
