@@ -14,6 +14,7 @@ def evaluate(context: Context) -> None:
     context = Applying.of(context)
     results = {scan: a.result for scan, a in context.answers.items() if not a.refusal}
     run = background(context, models=[]).of_predictions(context.run.spec, results)
+    run.provenance["model digest"] = context.step.arguments["digest"]  # as its name may move on
     if context.manifest.folds:
         page, metrics = task_function(context.card.task, "judge", "assess")(context, run)
     else:
