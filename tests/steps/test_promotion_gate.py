@@ -26,6 +26,8 @@ def compared(gains):
         ([0.2, -0.1] * 5, {}, "GateFailed"),
         ([0.2, -0.1] * 5, {"judgeBy": "difference"}, "GatePassed"),
         ([0.01, -0.01] * 5, {"minGain": -0.02}, "GatePassed"),
+        ([0.0] * 10, {"minGain": -0.02}, "GateFailed"),  # an interval of no width
+        ([0.0] * 200, {"minGain": -0.02}, "GatePassed"),
         ([0.2, -0.2] * 5, {"minGain": -0.02}, "GateFailed"),
         ([], {"judgeBy": "difference", "minPatients": 1}, "TooFewPatients"),
     ],

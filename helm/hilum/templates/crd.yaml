@@ -882,7 +882,7 @@ spec:
                     exclusiveMinimum: true
                   tileMegavoxels:
                     type: number
-                    description: 'Size of the pieces that a whole scan is searched in. It sets memory, not results. Default: 20.'
+                    description: 'Size of the pieces that a whole scan is searched in. It sets memory, not results. Default: 16.'
                     minimum: 0
                     exclusiveMinimum: true
                   stallTimeoutS:

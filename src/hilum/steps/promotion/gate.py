@@ -37,11 +37,15 @@ def rule(
 
     figures = comparison.in_words(a="the current model", b="the new model")
     figures = figures[0].upper() + figures[1:]
-    least = comparison.interval[0] if by_interval and comparison.interval else comparison.difference
-    asked = f"The gate needs {'the whole interval' if by_interval else 'a gain'} above"
-    why = f"{figures} {asked} {gate.min_gain:+g}."
-    if least <= gate.min_gain:
-        return Ruling("GateFailed", why)
-    if by_interval and gate.min_gain >= 0 and comparison.verdict != "better":
-        return Ruling("GateFailed", f"{figures} The gate needs {FEWEST_DIFFERING} that differ.")
-    return Ruling("GatePassed", why)
+    least, judged = comparison.difference, "a gain"
+    if by_interval and comparison.interval:
+        least, judged = comparison.interval[0], "the whole interval"
+    why = f"{figures} The gate needs {judged} above {gate.min_gain:+g}."
+    if by_interval and comparison.differing < FEWEST_DIFFERING:
+        # Resampling shows no loss that none of these patients met. By the rule of three, up to
+        # 3 in as many others could, which also keeps an interval of no width from passing.
+        least = min(least - 3 / comparison.groups, 0)
+        why += (
+            f" With only {comparison.differing} that differ, its lower end counts as {least:+.3f}."
+        )
+    return Ruling("GatePassed" if least > gate.min_gain else "GateFailed", why)
