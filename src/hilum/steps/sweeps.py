@@ -47,7 +47,10 @@ def best_rate(context: Context, model: str, fold: str) -> float:
 
 def best_bundle(context: Context, model: str, fold: str) -> Bundle[Card]:
     step = train_name(model, fold, best_rate(context, model, fold))
-    return Bundle.load(context.input(step, FILE_NAME))
+    bundle = Bundle.load(context.input(step, FILE_NAME))
+    for member in bundle.card.members:  # an earlier run may have had another name for this fold
+        member.fold = fold
+    return bundle
 
 
 def trainings(context: Context, models: Iterable[str]) -> Iterator[SweepEntry]:
