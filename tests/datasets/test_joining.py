@@ -81,6 +81,13 @@ def test_a_series_in_two_sources_counts_once_and_leads_its_patient():
     )
 
 
+def test_another_series_of_a_study_leads_its_patient_unless_the_study_is_many_patients():
+    first = [scan("thin", "p1", study="1"), scan("a", "p2", study="0"), scan("b", "p3", study="0")]
+    later = [scan("thick", "x", study="1"), scan("next", "x", study="2"), scan("c", "y", study="0")]
+    cases = joined(first, later).cases
+    assert [cases[scan].patient for scan in ("thick", "next", "c")] == ["p1", "p1", "y"]
+
+
 def test_a_copy_of_a_refused_scan_is_used():
     manifest = joined([scan(f"{UID}1", refusal="it is damaged")], [scan(f"{UID}1", "L1")])
     assert [case.id for case in manifest.cases.values() if not case.refusal] == [f"more0/{UID}1"]

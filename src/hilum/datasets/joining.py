@@ -16,7 +16,8 @@ def join(manifest: Manifest, name: str, further: Manifest) -> None:
     for case in cases:
         case.source = name
     originals = _originals(manifest.cases, cases)
-    shared = _share_patients(manifest.cases, cases, originals)
+    links = _of_one_study(manifest.cases, cases) | originals
+    shared = _share_patients(manifest.cases, cases, links)
     relabelled = [c.id for c in cases if c.id in originals and _differ(c, originals[c.id])]
     added = [case for case in cases if case.id not in originals]
     clashing = [case for case in added if case.id in manifest.cases]
@@ -46,15 +47,26 @@ def _originals(earlier: dict[str, Case], cases: Collection[Case]) -> dict[str, C
     return {scan: original for scan, original in found.items() if original}
 
 
+def _of_one_study(earlier: dict[str, Case], cases: Collection[Case]) -> dict[str, Case]:
+    """For each id, an earlier series of its study. Some anonymisers give all patients one."""
+    by_study = {case.study: case for case in earlier.values() if case.study}
+    shared = {c.study for c in earlier.values() if c.patient != by_study.get(c.study, c).patient}
+    telling = by_study.keys() - shared
+    return {case.id: by_study[case.study] for case in cases if case.study in telling}
+
+
 def _share_patients(
-    earlier: dict[str, Case], cases: Collection[Case], originals: dict[str, Case]
+    earlier: dict[str, Case], cases: Collection[Case], links: dict[str, Case]
 ) -> list[str]:
-    """Gives those who may be in an earlier source their id there. A wrong match leaks nothing."""
+    """Gives those who may be in an earlier source their id there. A wrong match leaks nothing.
+
+    `links` has, for some scans, an earlier one that is surely of the same person.
+    """
     known = {case.patient for case in earlier.values()}
     by_spelling = {plain(patient): patient for patient in sorted(known)}
     aliases: dict[str, str] = {}
-    for case in (case for case in cases if case.id in originals):
-        patient = originals[case.id].patient
+    for case in (case for case in cases if case.id in links):
+        patient = links[case.id].patient
         is_known = case.patient in known and case.patient != case.id
         other = aliases.setdefault(case.patient, case.patient if is_known else patient)
         if other != patient:
