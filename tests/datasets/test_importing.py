@@ -86,6 +86,29 @@ def test_what_tells_patients_and_subsets_apart_is_kept(folder, tmp_path):
     ]
 
 
+def test_folders_are_not_poured_together(folder, tmp_path):
+    names = ["subset0", "seg-lungs-LUNA16", "train", "test"]
+    *luna16, train, test = (write_files(tmp_path / n, {f"{n}.nii": b"1"}) for n in names)
+    with pytest.raises(RefusalError, match="would lose the names of train, test"):
+        bring(folder, train, test)
+    bring(folder, *luna16, train)
+    assert contents(folder).keys() == {*(f"{name}/{name}.nii" for name in names[:2]), "train.nii"}
+
+
+def test_half_replaced_files_hold_runs_off_whatever_else_is_imported(folder, tmp_path):
+    bring(folder, write_zip(tmp_path / "a.zip", {"1.dcm": "old", "2.dcm": "old"}))
+    files = {"1.dcm": "new", "2.dcm": "voxels"}
+    archive = write_zip(tmp_path / "b.zip", files, zipfile.ZIP_STORED)
+    archive.write_bytes(archive.read_bytes().replace(b"voxels", b"pixels"))
+    with pytest.raises(RefusalError, match="is damaged"):
+        bring(folder, archive, replace=True)
+    bring(folder, write_zip(tmp_path / "other.zip", {"other": "1"}))
+    with pytest.raises(RefusalError, match="has not finished"):
+        visible_entries(folder)
+    bring(folder, write_zip(archive, files), replace=True)
+    assert len(visible_entries(folder)) == 3
+
+
 def test_other_content_is_overwritten_only_when_asked(target, tmp_path, monkeypatch):
     files = {"big": LARGE, "empty": b"", "same": b"1"}
     target.write("same", b"1")

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -10,11 +10,13 @@ from typing import IO, NamedTuple
 
 from hilum.datasets.archives import UnreadableError, members_of, open_member
 from hilum.datasets.discovery import NOT_UTF8, visible_entries
-from hilum.errors import RefusalError
+from hilum.datasets.folder_names import LUNA16_MASKS
+from hilum.errors import RefusalError, some
 from hilum.store import Entry, absolute_uri
 from hilum.store.folder import FolderStore
 
-SUBSET = re.compile(r"subset\d+", re.IGNORECASE)
+# A run's folds come from these names, and so does which files are masks.
+KEPT_NAME = re.compile(rf"subset\d+|{LUNA16_MASKS}", re.IGNORECASE)
 LITTER = re.compile(r"(^|/)(\.|__macosx/|(thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 OTHER_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
 
@@ -53,8 +55,19 @@ def arrivals_from(source: str, target_uri: str) -> list[Arrival]:
         return [_file(folder, folder.entry(path.name))]
     if all(arrival.is_litter for arrival in arrivals):
         raise RefusalError(f"{source} holds no files. Is it the right one, and is it mounted?")
-    # The folds of a run come from such names.
-    return _below(path.stem, arrivals) if SUBSET.fullmatch(path.stem) else arrivals
+    return _below(path.stem, arrivals) if KEPT_NAME.fullmatch(path.stem) else arrivals
+
+
+def refuse_mixing(sources: Sequence[str]) -> None:
+    """The names of several folders may be classes, sets or patients, or may mean nothing."""
+    paths = dict.fromkeys(Path(absolute_uri(source)) for source in sources)
+    names = [path.name for path in paths if path.is_dir() and not KEPT_NAME.fullmatch(path.stem)]
+    if len(names) > 1:
+        raise RefusalError(
+            f"The import would lose the names of {some(names)}, as only a folder's content is "
+            "copied. Import the folder that holds them, or one at a time: to URI/NAME to keep "
+            "its name, or to URI to merge them."
+        )
 
 
 def _in_folder(path: Path) -> Iterator[Arrival]:

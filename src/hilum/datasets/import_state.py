@@ -16,7 +16,8 @@ SAVE_EVERY_S = 10
 
 class Notice(BaseModel):
     note: str = "`hilum import` has not finished copying these files. Run it again."
-    files: list[str]
+    files: set[str]
+    replacing: set[str]  # those of them that had other content
 
 
 class Receipts:
@@ -41,24 +42,23 @@ class Receipts:
         self._saved_at, self._saved_count = time.monotonic(), len(self._digests)
 
 
-def post_notice(target: Store, keys: list[str]) -> None:
+def post_notice(target: Store, notice: Notice) -> None:
     """Runs refuse a source that has one, since half a DICOM series looks like a whole scan."""
-    name = f"{UNFINISHED_IMPORT}{_digest(*keys).decode()}.json"
-    target.write(name, Notice(files=keys).model_dump_json(indent=1).encode())
+    name = f"{UNFINISHED_IMPORT}{_digest(*sorted(notice.files)).decode()}.json"
+    target.write(name, notice.model_dump_json(indent=1).encode())
 
 
-def notices_among(target: Store, keys: Iterable[str]) -> dict[str, set[str]]:
-    """The files that each unfinished import set out to copy."""
+def notices_among(target: Store, keys: Iterable[str]) -> dict[str, Notice]:
     found = {key: target.read_if_present(key) for key in keys if key.startswith(UNFINISHED_IMPORT)}
-    return {key: {*Notice.model_validate_json(text).files} for key, text in found.items() if text}
+    return {key: Notice.model_validate_json(text) for key, text in found.items() if text}
 
 
-def remove_met_notices(target: Store) -> None:
-    """Whichever import has brought their files."""
+def remove_met_notices(target: Store, imported: set[str]) -> None:
+    """Any import may have brought their new files, but one to replace is there either way."""
     present = {entry.key for entry in target.entries()}
-    for notice, files in notices_among(target, present).items():
-        if files <= present:
-            target.delete(notice)
+    for key, notice in notices_among(target, present).items():
+        if notice.files <= present and notice.replacing <= imported:
+            target.delete(key)
 
 
 def _digest(*words: str) -> bytes:

@@ -10,8 +10,14 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
 from hilum.datasets.archives import UnreadableError
-from hilum.datasets.arrivals import Arrival, arrivals_from
-from hilum.datasets.import_state import Receipts, notices_among, post_notice, remove_met_notices
+from hilum.datasets.arrivals import Arrival, arrivals_from, refuse_mixing
+from hilum.datasets.import_state import (
+    Notice,
+    Receipts,
+    notices_among,
+    post_notice,
+    remove_met_notices,
+)
 from hilum.errors import RefusalError, some
 from hilum.store import Entry, Store
 from hilum.store.base import PART_BYTES, sha256_from
@@ -37,6 +43,7 @@ def import_files(sources: Sequence[str], target: Store, *, replace: bool = False
     """All that can be refused without unpacking is, before anything is written."""
     if Path(target.uri).is_file() or target.uri.lower().endswith(".zip"):
         raise RefusalError(f"{target.uri} is a file. End the command with a folder or a bucket.")
+    refuse_mixing(sources)
     given = [arrival for source in sources for arrival in arrivals_from(source, target.uri)]
     wanted = _one_for_each_key([arrival for arrival in given if not arrival.is_litter])
     present = {entry.key: entry for entry in target.entries()}
@@ -51,13 +58,14 @@ def import_files(sources: Sequence[str], target: Store, *, replace: bool = False
             "was copied. Import to another place, or pass --replace to overwrite it."
         )
     pending = [arrival for arrival in wanted if arrival.key not in present] + differing
-    if any(files & keys for files in notices_among(target, present).values()):
+    if any(notice.files & keys for notice in notices_among(target, present).values()):
         _discard_leftovers(target, keys, pending)
     if pending:
-        post_notice(target, [arrival.key for arrival in pending])
-        _copy_all(pending, {arrival.key for arrival in differing}, target, receipts)
+        stale = {arrival.key for arrival in differing}
+        post_notice(target, Notice(files={arrival.key for arrival in pending}, replacing=stale))
+        _copy_all(pending, stale, target, receipts)
     receipts.save()
-    remove_met_notices(target)
+    remove_met_notices(target, keys)
     return Imported(
         copied=len(pending),
         copied_bytes=sum(arrival.size_bytes for arrival in pending),
