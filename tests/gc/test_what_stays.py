@@ -191,6 +191,12 @@ def test_a_lost_status_or_result_costs_no_other_file(store, lost):
     assert not sweep(store, Wish()).objects
 
 
+def test_a_run_of_some_folds_does_not_push_out_the_last_of_all(store):
+    first, _ = lay_run(store, "luna16", "a"), lay_run(store, "luna16", "b")
+    lay_run(store, "luna16", "c", "split={onlyFolds: [0]}")
+    assert survey(store, Wish(keep_last=1)).runs == [first.title]
+
+
 def test_a_run_goes_if_it_meets_every_condition(store):
     def going(*runs, **conditions):
         return {titles[title] for title in survey(store, Wish(runs, **conditions)).runs}

@@ -50,11 +50,12 @@ class Wish:
         ]
 
     def _recent(self, group: list[RunRecord]) -> Iterator[RunRecord]:
-        """Only complete runs count, or a few failures would push out the last good one."""
+        """Failures and runs of some folds do not count: they would push out the last good one."""
         wanted = self.keep_last or 0
         for record in group:
             if wanted:
-                wanted -= record.phase == "Complete"
+                is_partial = record.run and record.run.spec.split.only_folds
+                wanted -= record.phase == "Complete" and not is_partial
                 yield record
 
 
