@@ -1,5 +1,7 @@
 """Estimates from measurements that the tests write, so that no clock is involved."""
 
+import re
+
 import pytest
 
 from hilum.cli.preview import Preview
@@ -49,6 +51,16 @@ def test_an_empty_store_gives_no_hours_of_training_and_stays_empty(preview, tmp_
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
     found.print()
     assert "nothing to go by" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("split", ["split={folds: 2}", "split={testSubsets: [0]}"])
+def test_the_brief_run_that_is_advised_cannot_pass_for_the_real_one(preview, capsys, split):
+    settings = split, "promotion.name=lungs"
+    (real := preview(*settings)).print()
+    brief = preview(*settings, *re.findall(r"--set '?([^\s']+)", capsys.readouterr().out))
+    assert (len(brief.manifest.folds), brief.run.spec.training.epochs) == (1, 1)
+    assert brief.run.metadata.name != real.run.metadata.name
+    assert brief.run.spec.promotion.min_score == 1
 
 
 def test_hours_scale_with_samples_and_scans(preview, tmp_path):

@@ -1,5 +1,6 @@
 """What `hilum plan` finds out and prints."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -101,10 +102,14 @@ class Preview:
         if trainings and training.patience:
             print("\nThe hours are for all epochs. training.patience may end a training sooner.")
         if any(one.hours is None for one in trainings):
-            print(
-                "\nFor figures to go by, run this file briefly first, as with "
-                "--set training.epochs=1 --set training.stepsPerEpoch=100."
-            )
+            options = " ".join(f"--set {shlex.quote(change)}" for change in self._made_brief())
+            print(f"\nFor figures to go by, run this file briefly first, as with\n{options}")
+
+    def _made_brief(self) -> list[str]:
+        """Its model must be taken neither for the real run's nor for a stable name's first."""
+        changes = ["metadata.name=brief", "training.epochs=1", "training.stepsPerEpoch=100"]
+        changes += ["split.onlyFolds=[0]"] * (len(self.manifest.folds) > 1)
+        return changes + ["promotion.minScore=1"] * bool(self.run.spec.promotion)
 
 
 def _total(total: Total, shown: Callable[[float], str]) -> str:
