@@ -32,9 +32,11 @@ spec:
       - name: multi-view-cnn
         kind: multi-view-cnn
         candidatesFrom: rfcn
+        rateFactor: 3
       - name: multi-view-dbn
         kind: multi-view-dbn
         candidatesFrom: rfcn
+        rateFactor: 3
     ensemble:
       members: [rfcn, multi-view-cnn]  # the classifier as a reducer of false positives
   training:

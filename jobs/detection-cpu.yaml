@@ -27,11 +27,14 @@ spec:
         headChannels: 32
   training:
     epochs: 5
-    stepsPerEpoch: 1000
+    stepsPerEpoch: 550
     warmupSteps: 100
-    learningRates: [0.02]
+    optimiser: adamw
+    learningRates: [0.004]
+    weightDecay: 0.02
   resources:
     device: cpu
     processes: 2
     loaderWorkers: 0
     preprocessShards: 2
+    tileMegavoxels: 25

@@ -6,7 +6,7 @@ import torch
 from scipy.special import expit, logit
 
 from hilum.detection.backbones import folded
-from hilum.detection.inference import detect, whole_scan_maps
+from hilum.detection.inference import detect, detect_both_ways, whole_scan_maps
 from hilum.detection.tiling import tiles
 from hilum.imaging.prepared import Region, box
 from tests.support.scans import TINY, noisy_scan, random_network
@@ -64,6 +64,20 @@ def test_final_scores_come_from_the_proposals_and_the_position_sensitive_bins(sc
     assert before.marks.probabilities[0] == pytest.approx(expit(both.max()), abs=1e-5)
     assert np.abs(before.candidates.probabilities - after.candidates.probabilities).max() > 0.01
     assert not np.allclose(before.marks.probabilities[:10], after.marks.probabilities[:10])
+
+
+def test_marks_on_the_mirror_image_come_back_to_their_place():
+    scan, network = noisy_scan((48, 40, 32), BALLS[:1]), random_network()
+    with torch.no_grad():  # a network that cannot tell the two apart, and moves no box
+        for weight in (weight for weight in network.parameters() if weight.ndim == 5):
+            weight += weight.flip(2, 3, 4)
+            weight /= 2
+        network.second_stage.judge.maps.zero_()
+        for head in network.proposal_heads:
+            head.layers[-1].weight[torch.arange(len(head.layers[-1].weight)) % 5 > 0] = 0
+    once, twice = (find(network, scan, 99).marks for find in (detect, detect_both_ways))
+    assert len(once) > 5
+    assert twice[:5].rows() == pytest.approx(once[:5].rows(), abs=1e-3)
 
 
 @pytest.mark.parametrize("searched", [30, 0])

@@ -1,6 +1,6 @@
 """Searching a whole scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,11 +8,11 @@ from torch import Tensor
 
 from hilum.detection.anchors import decode
 from hilum.detection.backbones import folded
-from hilum.detection.clustering import survivors
+from hilum.detection.clustering import survivors, weighted_box_clustering
 from hilum.detection.network import Maps, TwoStage
 from hilum.detection.tiling import tiles
-from hilum.imaging.geometry import Floats, Marks
-from hilum.imaging.prepared import PreparedScan, box
+from hilum.imaging.geometry import Floats, Grid, Marks
+from hilum.imaging.prepared import PreparedScan, Region, box
 from hilum.scoring.matching import MOST_MARKS_PER_SCAN
 
 PEAKS_BEFORE_SUPPRESSION = 500
@@ -23,6 +23,21 @@ class Detections:
     proposals: Marks  # the first stage's boxes and scores
     candidates: Marks  # the same boxes with the second stage's scores
     marks: Marks  # the second stage's boxes with both stages' scores: the detector's answer
+
+
+def detect_both_ways(network: TwoStage, scan: PreparedScan, tile_megavoxels: float) -> Detections:
+    """With the marks averaged over the scan and its mirror image, where many false ones fade."""
+    found = detect(network, scan, tile_megavoxels)
+    region = Region(np.flip(scan.region.mask), _mirrored(scan.region.grid))
+    mirror_image = PreparedScan(np.flip(scan.hu), _mirrored(scan.grid), region)
+    again = detect(network, mirror_image, tile_megavoxels).marks
+    again = replace(again, centres_mm=-again.centres_mm)
+    return replace(found, marks=weighted_box_clustering([found.marks, again]))
+
+
+def _mirrored(grid: Grid) -> Grid:
+    """Through the world's origin."""
+    return replace(grid, corner_mm=-(grid.corner_mm + grid.shape * grid.spacing_mm))
 
 
 @torch.inference_mode()

@@ -3,7 +3,7 @@
 import torch
 
 from hilum.detection.clustering import weighted_box_clustering
-from hilum.detection.inference import Detections, detect
+from hilum.detection.inference import Detections, detect_both_ways
 from hilum.detection.multi_view.inference import rescore
 from hilum.detection.multi_view.networks import MultiView
 from hilum.detection.network import TwoStage
@@ -28,8 +28,8 @@ def networks_of(bundle: Bundle[DetectionCard], device: torch.device) -> list[Net
 
 def search(network: Network, scan: PreparedScan, tile_megavoxels: float) -> Detections:
     if isinstance(network, TwoStage):
-        return detect(network, scan, tile_megavoxels)
-    proposals = detect(network.generator, scan, tile_megavoxels).marks
+        return detect_both_ways(network, scan, tile_megavoxels)
+    proposals = detect_both_ways(network.generator, scan, tile_megavoxels).marks
     candidates = rescore(network, scan, proposals)
     return Detections(proposals, candidates, candidates.best_first())
 

@@ -40,7 +40,7 @@ def _fold_steps(
     steps: list[Step] = []
     proposing: dict[str, Step] = {}
     for model in sorted(task.models, key=lambda model: model.candidates_from is not None):
-        recipe = [task.preprocessing.for_key(lung_model), task.sampling]
+        recipe: list[object] = [task.preprocessing.for_key(lung_model), task.sampling]
         needs = data
         if model.candidates_from:
             candidates = proposing[model.candidates_from]
