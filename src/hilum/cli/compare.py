@@ -23,7 +23,7 @@ LEFT_OUT = {
 
 def compare(
     a: Annotated[
-        str, typer.Argument(help="RUN for its final model, RUN:MODEL, or a file of marks.")
+        str, typer.Argument(help="A run, RUN:MODEL, a stable model name, or a file of marks.")
     ],
     b: Annotated[str, typer.Argument(help="The same. Differences are B less A.")],
     annotations: Annotated[Path | None, ANNOTATIONS] = None,

@@ -79,11 +79,12 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's model, report, predictions, spec and provenance to a folder."""
-    from hilum.steps.export import export_run, run_to_export
+    from hilum.steps.export import export_run
+    from hilum.steps.stored_models import run_behind
 
     if "://" in folder:
         raise RefusalError(f"{folder} is no local folder. Export to one, and copy it from there.")
-    found, target = run_to_export(chosen_store(store), run), Path(folder).expanduser().absolute()
+    found, target = run_behind(chosen_store(store), run), Path(folder).expanduser().absolute()
     files = export_run(found, target)
     if as_json:
         print_json({"run": found.title, "folder": str(target), "files": files})

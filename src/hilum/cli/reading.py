@@ -113,6 +113,8 @@ def print_status(state: RunStatus, as_json: bool) -> None:
         (print_score if "cpm" in metrics else _print_models)(metrics)
         if metrics["caveat"]:
             print(metrics["caveat"])
+        if partial := metrics.get("partial"):
+            print(f"This score is partial: {partial}. Run without split.onlyFolds for the rest.")
         if metrics["refused_test_scans"]:
             print(f"{metrics['refused_test_scans']} refused test scan(s) count as missed.")
     if state.remark:

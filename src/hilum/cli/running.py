@@ -42,13 +42,17 @@ def demo(store: StoreUri = None, changes: Changes = None, as_json: AsJson = Fals
     run(str(DEMO_SPEC), uri, store, changes, as_json)
 
 
-def phantoms(uri: Annotated[str, typer.Argument(help="A folder or s3:// URI.")]) -> None:
-    """Write 15 phantom scans in LUNA16's layout, to try things on."""
+def phantoms(
+    uri: Annotated[str, typer.Argument(help="A folder or s3:// URI.")],
+    subsets: Annotated[int, typer.Option(min=1, max=100, help="How many subsetN folders.")] = 5,
+    scans: Annotated[int, typer.Option(min=1, max=100, help="How many scans in each.")] = 3,
+) -> None:
+    """Write phantom scans in LUNA16's layout, to try things on. More leave the first unchanged."""
     from hilum.datasets.phantoms import write_phantoms
 
     target = open_store(uri)
     with TemporaryDirectory() as folder:
-        write_phantoms(Path(folder), subsets=5, scans_per_subset=3)
+        write_phantoms(Path(folder), subsets, scans)
         files = {path.relative_to(folder).as_posix(): path for path in Path(folder).rglob("*.*")}
         if foreign := [entry.key for entry in target.entries() if entry.key not in files]:
             raise RefusalError(

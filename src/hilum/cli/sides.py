@@ -8,9 +8,9 @@ from hilum.cli.common import chosen_store
 from hilum.cli.mark_files import MarkFile, Reference, read_scan_list
 from hilum.errors import RefusalError, some
 from hilum.imaging.geometry import Findings
-from hilum.pipeline.runs import RunFolder
 from hilum.scoring.sides import ScoredScan, Side
 from hilum.steps.sides import side_of_run
+from hilum.steps.stored_models import run_behind
 
 RUN = re.compile(r"(?P<run>[-\w]+(/[-\w]+)?)(:(?P<model>[^:]+))?")
 
@@ -41,7 +41,7 @@ class SideReader:
         return [runs.get(name) or self._file(name, reference, bool(runs)) for name in names]
 
     def _run(self, run: str, model: str | None) -> Side:
-        side = side_of_run(RunFolder.find(chosen_store(self.store), run), model)
+        side = side_of_run(run_behind(chosen_store(self.store), run), model)
         if not self.scans:
             return side
         listed = read_scan_list(self.scans)

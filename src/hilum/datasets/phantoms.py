@@ -44,14 +44,14 @@ def phantom(rng: np.random.Generator) -> tuple[sitk.Image, Spheres]:
     points_mm = grid.centres_of(np.moveaxis(np.indices(SHAPE.tolist()), 0, -1))
     hu = np.where(_in_ellipsoid(points_mm, BODY_RADII_MM), 40.0, -1000.0)
     lungs = np.any([_in_ellipsoid(points_mm - c, LUNG_RADII_MM) for c in LUNG_CENTRES_MM], axis=0)
-    inside_mm = points_mm[lungs]
+    inside_mm = np.asfortranarray(points_mm[lungs])  # which makes sums over x, y and z fast
     lung_hu = np.full(len(inside_mm), -850.0)
 
     for _ in range(VESSELS_PER_SCAN):
         offsets_mm, direction = inside_mm - rng.choice(inside_mm), rng.normal(size=3)
         direction /= np.linalg.norm(direction)
         along_mm = (offsets_mm @ direction).clip(-35, 35)
-        distances_mm = np.linalg.norm(offsets_mm - along_mm[:, None] * direction, axis=1)
+        distances_mm = np.linalg.norm(offsets_mm - np.outer(direction, along_mm).T, axis=1)
         lung_hu[distances_mm < rng.uniform(0.7, 2.2)] = 0
 
     nodules: list[list[float]] = []

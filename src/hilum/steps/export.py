@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,29 +12,13 @@ from ruamel.yaml import YAML
 
 from hilum.errors import RefusalError, some
 from hilum.models.bundle import FILE_NAME, Bundle
-from hilum.pipeline.names import ModelNames
 from hilum.pipeline.results import Results
 from hilum.pipeline.runs import RunFolder
-from hilum.steps.stored_models import find_model
-from hilum.store import Store
 from hilum.store.folder import sha256_of
 
 # The steps whose files are for people. Of two files with one name, the earlier step's keeps it.
 OUTPUT_STEPS = ("collect", "evaluate", "ensemble", "review")
 CHECKSUMS = "SHA256SUMS"
-
-
-def run_to_export(store: Store, wanted: str) -> RunFolder:
-    """The one whose model `hilum predict` takes for `wanted`."""
-    if not (move := ModelNames(store).current(wanted)):
-        return RunFolder.last_complete(store, wanted)
-    with suppress(RefusalError):  # the run is gone, or has since been given other layers
-        if move.run and find_model(move.run, store).digest() == move.digest:
-            return RunFolder.find(store, move.run)
-    raise RefusalError(
-        f"The store has no run for the model named {wanted}. "
-        f"The model alone is {store.uri_of(move.model)}."
-    )
 
 
 def export_run(folder: RunFolder, target: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """Finding the model that a user names."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -68,3 +68,16 @@ class StoredModel:
 
 def find_model(name: str, store: Store) -> Bundle[Card]:
     return StoredModel.find(name, store).load()
+
+
+def run_behind(store: Store, wanted: str) -> RunFolder:
+    """The run whose model `hilum predict` takes for `wanted`."""
+    if not (move := ModelNames(store).current(wanted)):
+        return RunFolder.last_complete(store, wanted)
+    with suppress(RefusalError):  # the run is gone, or has since been given other layers
+        if move.run and find_model(move.run, store).digest() == move.digest:
+            return RunFolder.find(store, move.run)
+    raise RefusalError(
+        f"The store has no run for the model named {wanted}. "
+        f"The model alone is {store.uri_of(move.model)}."
+    )

@@ -67,7 +67,7 @@ def _record_in_order(record: RunRecord, folders: dict[str, StepFolder]) -> list[
     first, *last = (record.folder.key(name) for name in ("status.json", DELETED, "spec.json"))
     ranks = {first: -1} | {key: rank for rank, key in enumerate(last, 1)}
     index = folders.get(index_step(record.folder.id).key)
-    files = [*record.files, *filter(None, [index and index.result_file])]
+    files = [*record.files, *([index.result_file] if index and index.result_file else [])]
     return sorted(files, key=lambda held: ranks.get(held.key, 0))
 
 
