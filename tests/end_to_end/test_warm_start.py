@@ -1,25 +1,24 @@
-import numpy as np
+"""Which weights a warm start takes. The workstation tutorial's test trains from such weights."""
 
+from hilum.cli.running import load_spec
 from hilum.models.bundle import Bundle
-from hilum.models.cards.detection import DetectionCard
-from tests.support.commands import hilum_json, refusal, tiny_run
+from hilum.pipeline.planner import index_step
+from hilum.steps.detection.index import look_at_source
+from hilum.store import open_store
+from tests.support.commands import TINY_RUN, refusal, tiny_run
 
 
 def test_each_fold_starts_from_its_own_fold(run, phantoms, store):
-    frozen = "training={epochs: 1, stepsPerEpoch: 1, learningRates: 1e-9}"
-    changes = ["metadata.name=warm", "split={folds: 2}", "detection.models.0.name=b", frozen]
-    warm = hilum_json(
-        "run", *tiny_run(phantoms, store, *changes, "detection.models.0.startFrom=tiny")
-    )
+    changes = ["split={folds: 2}", "detection.models.0.name=b", "detection.models.0.startFrom=tiny"]
+    warm = load_spec(str(TINY_RUN), str(phantoms), changes)
+    starts = look_at_source(warm, index_step(""), open_store(str(store))).models
 
-    before, after = (Bundle.load(store / model["model"]).of(DetectionCard) for model in (run, warm))
+    before = Bundle.load(store / run["model"])
     for fold, earlier in enumerate([1, 3]):  # the members called b
-        assert after.card.members[fold].anchors_mm == before.card.members[earlier].anchors_mm
-        weights = (
-            bundle["backbone.stages.0.0.0.weight"]
-            for bundle in (after.weights[fold], before.weights[earlier])
-        )
-        assert np.allclose(*weights, atol=1e-6)
+        start = starts[f"start-b-fold{fold}.safetensors"]
+        assert start.card.members[0].trained_as == before.card.members[earlier].trained_as
+        layer = "backbone.stages.0.0.0.weight"
+        assert (start.weights[0][layer] == before.weights[earlier][layer]).all()
 
 
 def test_a_start_that_has_seen_the_test_patients_or_does_not_fit_is_refused(run, phantoms, store):
