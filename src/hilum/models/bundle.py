@@ -14,11 +14,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from hilum.datasets.manifest import Case
 from hilum.errors import RefusalError
 from hilum.spec.models import Model
 
 FILE_NAME = "model.safetensors"
 Weights = dict[str, NDArray[Any]]
+
+
+def content_of(case: Case) -> str:
+    """Cut short, as a card may list it for very many images."""
+    return case.image_fingerprint[:16]
 
 
 class Trained(BaseModel):
@@ -32,6 +38,7 @@ class Trained(BaseModel):
     trained_as: str  # the key of the step
     seen_patients: list[str]  # in training or validation, its own or that of models it builds on
     seen_scans: list[str]
+    seen_contents: list[str] = []  # of their files, so that a renamed copy is known
 
     @property
     def design(self) -> Model:

@@ -2,6 +2,7 @@
 
 from hilum.datasets.manifest import Manifest
 from hilum.errors import RefusalError, some
+from hilum.models.any_task import seen_by
 from hilum.models.bundle import Bundle, Card, Trained
 from hilum.models.cards.segmentation import SegmentationCard
 from hilum.spec.lung_masks import LungMasking
@@ -27,7 +28,7 @@ def keep_lung_model(
     if card.channels > 1 or card.preprocessing.intensities != "ct":
         raise RefusalError(f"{name} was not trained on CT of one channel. Name a lung model.")
     tested = [cases[scan] for fold in manifest.folds for scan in fold.test]
-    if seen := [case.title for case in tested if card.has_seen(case.id, case.patient)]:
+    if seen := [case.title for case in filter(seen_by(card.members), tested)]:
         raise RefusalError(
             f"{name} has seen test patients of this run, with the scans {some(seen)}. "
             "Split as that run did, or set preprocessing.lungMask to graph-cut."

@@ -6,7 +6,7 @@ from typing import Any
 
 from hilum.datasets.manifest import Case
 from hilum.errors import HilumError
-from hilum.models.bundle import FILE_NAME, Bundle, Card, Trained
+from hilum.models.bundle import FILE_NAME, Bundle, Card, Trained, content_of
 from hilum.pipeline.summaries import TrainSummary
 from hilum.pipeline.sweeps import ranked, train_name, trial_name
 from hilum.steps.context import Context
@@ -16,11 +16,19 @@ HISTORY_FILE = "history.json"
 
 
 def origin(
-    context: Context, history: History, seen: Sequence[Case], builds_on: Sequence[Trained] = ()
+    context: Context,
+    history: History,
+    seen: Sequence[Case],
+    builds_on: Sequence[Trained] = (),
+    kept_out: Sequence[Case] = (),
 ) -> dict[str, Any]:
-    """The fields of `Trained`, for the network of this train step."""
+    """The fields of `Trained`, for the network of this train step.
+
+    Any copies of `kept_out` that are among `seen` were not trained on.
+    """
     patients = {case.patient for case in seen}.union(*(m.seen_patients for m in builds_on))
     scans = {case.id for case in seen}.union(*(m.seen_scans for m in builds_on))
+    contents = {*map(content_of, seen)} - {*map(content_of, kept_out)}
     return {
         "learning_rate": context.step.arguments["rate"],
         "validation_score": max(history.validation_scores),
@@ -28,6 +36,7 @@ def origin(
         "trained_as": context.step.key,
         "seen_patients": sorted(patients),
         "seen_scans": sorted(scans),
+        "seen_contents": sorted(contents.union(*(m.seen_contents for m in builds_on))),
     }
 
 

@@ -6,6 +6,7 @@ from pydantic.alias_generators import to_camel
 
 from hilum.datasets.manifest import Fold, Manifest
 from hilum.errors import RefusalError, some
+from hilum.models.any_task import seen_by
 from hilum.models.bundle import Bundle, Card, TaskCard
 from hilum.spec.models import Model
 from hilum.steps.context import Context
@@ -32,7 +33,8 @@ def keep_warm_starts(
         for fold in manifest.folds:
             number = _partner(earlier.card, model, fold)
             member = earlier.card.members[number]
-            if seen := [s for s in fold.test if member.has_seen(s, manifest.cases[s].patient)]:
+            has_seen = seen_by([member])
+            if seen := [scan for scan in fold.test if has_seen(manifest.cases[scan])]:
                 raise RefusalError(
                     f"{model.start_from} has seen test patients of {fold.name}, with the scans "
                     f"{some(seen)}. Split as that run did, or train without startFrom."

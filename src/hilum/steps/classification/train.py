@@ -50,7 +50,9 @@ def train_worker(context: Context) -> None:
 
     def card_for(history: History) -> ClassificationCard:
         training, validation = fitting_cases(context)
-        facts = origin(context, history, training + validation, builds_on)
+        manifest = context.manifest
+        tested = [manifest.cases[s] for s in manifest.fold(context.step.arguments["fold"]).test]
+        facts = origin(context, history, training + validation, builds_on, kept_out=tested)
         return ClassificationCard(
             preprocessing=settings.preprocessing,
             classes=classes,
