@@ -12,7 +12,7 @@ from hilum.spec.training import Training
 from hilum.training.batches import collate
 from hilum.training.devices import compute_dtype, require_device
 from hilum.training.history import History
-from hilum.training.loop import learning_rate
+from hilum.training.loop import learning_rate, make_optimiser
 from tests.support.commands import ROOT
 from tests.support.torchrun_cases import BATCH_SIZE, CASES, detection_task
 
@@ -73,6 +73,25 @@ def test_the_rate_warms_up_and_then_decays():
     spec = Training(epochs=1, steps_per_epoch=1000, warmup_steps=9)
     rates = [learning_rate(step, 0.01, spec) for step in (0, 9, 500, 999)]
     assert rates == pytest.approx([0.001, 0.01, 0.005, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["sgd", "adamw"])
+def test_a_first_step_that_overflows_in_float16_leaves_no_trace(kind, monkeypatch):
+    monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, torch.nan))
+
+    def weight_after(*losses):
+        network = torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.ones_(network.weight)
+        optimiser = make_optimiser(network, Training(optimiser=kind))
+        scaler = torch.GradScaler("cpu")
+        for loss in losses:
+            scaler.scale(loss * network.weight.sum()).backward()
+            scaler.step(optimiser)
+            scaler.update()
+            optimiser.zero_grad()
+        return network.weight.item()
+
+    assert weight_after(torch.inf, 1) == weight_after(1) < 1
 
 
 def test_the_best_epoch_is_the_latest_of_equals():

@@ -63,9 +63,12 @@ def make_optimiser(network: nn.Module, spec: Training) -> torch.optim.Optimizer:
         return torch.optim.AdamW(
             weights, betas=(spec.momentum, 0.999), weight_decay=decay, fused=True
         )
-    return torch.optim.SGD(
+    optimiser = torch.optim.SGD(
         weights, momentum=spec.momentum, weight_decay=decay, nesterov=True, fused=True
     )
+    for weight in weights:  # or a first step that overflows leaves them as uninitialised memory
+        optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+    return optimiser
 
 
 class Trainer:
