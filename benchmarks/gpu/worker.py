@@ -78,7 +78,12 @@ def hilum_row(order, spec, folder, world):
     settings, tile_megavoxels = spec.detection, spec.resources.tile_megavoxels
     scan = noise_scan(folder, np.array(order.scan_mm), np.array(settings.preprocessing.spacing_mm))
     task = UnvalidatedTask(
-        settings.models[0], settings.sampling, [scan], [], seed=0, tile_megavoxels=tile_megavoxels
+        settings.models[0],
+        settings.sampling,
+        [scan],
+        [],
+        schedule=spec.training,
+        tile_megavoxels=tile_megavoxels,
     )
     if is_compiled := order.row.endswith("compiled"):
         task.network.compile()

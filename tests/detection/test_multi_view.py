@@ -7,6 +7,7 @@ from hilum.detection.multi_view.networks import belief_layers, planes_of
 from hilum.detection.multi_view.pretraining import pretrain
 from hilum.detection.multi_view.task import MultiViewTask, SearchedScan
 from hilum.spec.detection import Detection, Detector, Sampling
+from hilum.spec.training import Training
 from hilum.training.batches import collate
 from hilum.training.checkpoints import copy_weights
 from tests.support.scans import labelled_scans, marks, random_network
@@ -39,7 +40,9 @@ def test_it_learns_to_tell_nodules_and_leaves_its_generator_alone(kind):
     scans = [SearchedScan(scan, on_nodule_and_beside) for scan in labelled_scans(1)]
     generator = random_network()
     before = copy_weights(generator)
-    task = MultiViewTask(detector, Sampling(), scans, scans, seed=0, generator=generator)
+    task = MultiViewTask(
+        detector, Sampling(), scans, scans, schedule=Training(), generator=generator
+    )
 
     batch = collate([task.samples()[n] for n in range(8)])
     optimiser = torch.optim.AdamW(task.network.parameters(), lr=0.01)

@@ -7,10 +7,9 @@ import torch
 from hilum.detection.anchors import anchor_diameters_mm, decode, encode
 from hilum.detection.losses import DetectionLoss
 from hilum.detection.regions import RFCNHead, pool
-from hilum.detection.samples import Patches
 from hilum.spec.detection import Anchors, Sampling
 from hilum.training.batches import collate
-from tests.support.scans import TINY, labelled_scans, random_network
+from tests.support.scans import TINY, labelled_scans, patches_of, random_network
 
 
 def test_kmeans_finds_the_sizes_in_the_data():
@@ -59,7 +58,7 @@ def test_votes_equal_those_pooled_from_whole_position_sensitive_score_maps():
 def test_every_design_trains_all_of_its_weights(change):
     detector = TINY.model_copy(update=change)
     network = random_network(detector).train()
-    patches = Patches(labelled_scans(2), {}, Sampling(patch_voxels=[32, 32, 24]), seed=0)
+    patches = patches_of(labelled_scans(2), {}, Sampling(patch_voxels=[32, 32, 24]), seed=0)
     parts = DetectionLoss(network, detector)(collate([patches[n] for n in range(8)]))
     sum(parts.values()).backward()
     assert all(0 < part < torch.inf for part in parts.values())
@@ -67,7 +66,7 @@ def test_every_design_trains_all_of_its_weights(change):
 
 
 def test_losses_are_float32_under_mixed_precision():
-    patches = Patches(labelled_scans(1), {}, Sampling(patch_voxels=[24, 24, 24]), seed=0)
+    patches = patches_of(labelled_scans(1), {}, Sampling(patch_voxels=[24, 24, 24]), seed=0)
     batch, loss = collate([patches[n] for n in range(4)]), DetectionLoss(random_network(), TINY)
     with torch.autocast("cpu", torch.bfloat16):
         mixed = loss(batch)
@@ -81,7 +80,7 @@ def test_losses_are_float32_under_mixed_precision():
 def test_a_step_never_waits_for_a_value_from_the_device(change):
     """Meta tensors have no values, so anything that would stall a GPU's queue raises."""
     detector = TINY.model_copy(update=change)
-    patches = Patches(labelled_scans(1), {}, Sampling(patch_voxels=[16, 16, 16]), seed=0)
+    patches = patches_of(labelled_scans(1), {}, Sampling(patch_voxels=[16, 16, 16]), seed=0)
     batch = {name: value.to("meta") for name, value in collate([patches[0], patches[1]]).items()}
     loss = DetectionLoss(random_network(detector), detector).to("meta").train()
     sum(loss(batch).values()).backward()

@@ -1,12 +1,14 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
-from hilum.detection.rotation import SAMPLES_PER_TURN, Rotation
-from hilum.detection.samples import Patches
+from hilum.detection.rotation import SAMPLES_PER_TURN, Rotation, turn_length
 from hilum.detection.sites import LabelledScan
-from hilum.spec.detection import Sampling
-from tests.support.scans import labelled_scans
+from hilum.detection.task import DetectionTask
+from hilum.spec.detection import Detector, Sampling
+from hilum.spec.training import Training
+from tests.support.scans import labelled_scans, patches_of
 
 
 @pytest.mark.parametrize("with_nodules", [1, 3, 20, 39, 40])
@@ -17,6 +19,12 @@ def test_every_scan_gets_its_turn_and_a_nodule_is_always_in_play(with_nodules, a
     assert all(len(set(window)) == at_once and window[0] < with_nodules for window in windows)
     assert all(len(set(windows[n + 1]) - set(windows[n])) <= 1 for n in range(399))
     assert len(Counter(scan for window in windows for scan in window)) == 40
+
+
+@pytest.mark.parametrize("with_nodules", [5, 70, 480, 710])
+def test_a_short_training_still_sees_every_scan(with_nodules):
+    rotation = Rotation([n < with_nodules for n in range(710)], 64, 0, turn_length(9600, 710))
+    assert len(rotation.scans_during(range(9600))) == 710
 
 
 def test_scans_that_all_fit_stay():
@@ -34,7 +42,7 @@ def test_patches_open_only_the_scans_in_play_and_announce_them_first():
 
     scans = [watched(*pair) for pair in enumerate(labelled_scans(8))]
     spec = Sampling(patch_voxels=[16] * 3, scans_at_once=2, pasted_nodules=2)
-    patches = Patches(scans, {}, spec, seed=0)
+    patches = patches_of(scans, {}, spec, seed=0)
     for turn in range(8):
         announced = set(expected)
         opened.clear()
@@ -42,3 +50,13 @@ def test_patches_open_only_the_scans_in_play_and_announce_them_first():
             patches[turn * SAMPLES_PER_TURN + sample]
         assert len(opened) == 2
         assert turn == 0 or opened <= announced
+
+
+def test_the_scans_that_are_mined_are_those_that_come_into_play():
+    scans, spec = labelled_scans(8), Sampling(scans_at_once=2, mined_scans=2)
+    schedule = Training(steps_per_epoch=3, batch_size=SAMPLES_PER_TURN)
+    task = DetectionTask(Detector(), spec, scans, [], schedule=schedule, tile_megavoxels=1)
+    task.prepare_epoch(SimpleNamespace(map=lambda _, work, items, expect: [[]] * len(items)), 1)
+    rotation = Rotation([len(scan.findings.nodules) > 0 for scan in scans], 2, seed=0)
+    assert len(task.memory) == 2
+    assert {*map(int, task.memory)} <= {n for turn in (3, 4, 5) for n in rotation.scans(turn)}

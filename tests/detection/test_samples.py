@@ -3,11 +3,10 @@ import torch
 
 from hilum.detection.augmentation import View
 from hilum.detection.pasting import paste
-from hilum.detection.samples import Patches
 from hilum.detection.sites import LabelledScan
 from hilum.imaging.geometry import Spheres
 from hilum.spec.detection import Sampling
-from tests.support.scans import findings, labelled_scans, noisy_scan
+from tests.support.scans import findings, labelled_scans, noisy_scan, patches_of
 
 BALL = [14.0, 45, 56, 10]
 
@@ -27,7 +26,7 @@ def test_a_label_follows_its_nodule_through_every_augmentation():
 
 def test_a_patch_depends_on_its_index_and_seed_alone():
     def patch(index, seed):
-        return Patches(labelled_scans(2), {}, Sampling(patch_voxels=[16] * 3), seed)[index]["hu"]
+        return patches_of(labelled_scans(2), {}, Sampling(patch_voxels=[16] * 3), seed)[index]["hu"]
 
     assert torch.equal(patch(5, 0), patch(5, 0))
     assert not torch.equal(patch(5, 0), patch(6, 0))
@@ -40,7 +39,7 @@ def test_patches_return_to_mined_false_positives():
     spec = Sampling(patch_voxels=[16] * 3, nodule_share=0.01, hard_negative_share=1)
 
     def share_showing_the_ball(mined):
-        patches = Patches(scans, mined, spec, seed=0)
+        patches = patches_of(scans, mined, spec, seed=0)
         return np.mean([patches[n]["hu"].max() > -300 for n in range(40)])
 
     assert share_showing_the_ball({}) < 0.2

@@ -7,10 +7,12 @@ import torch
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from hilum.detection.network import TwoStage
-from hilum.detection.sites import LabelledScan
+from hilum.detection.samples import Patches
+from hilum.detection.sites import LabelledScan, RotatingSites, rotation_of
 from hilum.imaging.geometry import Findings, Grid, Marks, Spheres
 from hilum.imaging.prepared import PreparedScan, Region
 from hilum.spec.detection import Detector
+from hilum.spec.training import Training
 
 TINY = Detector(backbone={"layers": [1, 1, 1], "channels": 4, "growth": 4}, head_channels=8)
 
@@ -37,6 +39,11 @@ def labelled_scans(count):
     nodules = [[[5 + n, 40, 50, 6 + n], [25, 55 - n, 60, 12]] for n in range(count)]
     scans = [noisy_scan(balls=balls, seed=n) for n, balls in enumerate(nodules)]
     return [LabelledScan(lambda s=s: s, findings(n)) for s, n in zip(scans, nodules, strict=True)]
+
+
+def patches_of(scans, mined, spec, seed):
+    rotation = rotation_of(scans, spec, Training(), seed)
+    return Patches(RotatingSites(scans, mined, rotation), spec, seed)
 
 
 def random_network(detector=TINY, anchors_mm=(5.0, 20.0)):

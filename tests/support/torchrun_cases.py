@@ -77,7 +77,9 @@ class ToyTask(nn.Module):
 
 def detection_task():
     scans, sampling = labelled_scans(4), Sampling(patch_voxels=[24, 24, 24])
-    return DetectionTask(TINY, sampling, scans[:3], scans[3:], seed=0, tile_megavoxels=9)
+    return DetectionTask(
+        TINY, sampling, scans[:3], scans[3:], schedule=Training(), tile_megavoxels=9
+    )
 
 
 def make_trainer(task, world, sink, training=None, resources=None):

@@ -8,6 +8,11 @@ SAMPLES_PER_TURN = 128
 SCANS_AHEAD = 4  # those that are asked for before their turn
 
 
+def turn_length(total_samples: int, scans: int) -> int:
+    """Shorter than usual where a training would otherwise end before each scan has had its turn."""
+    return max(1, min(SAMPLES_PER_TURN, total_samples // (2 * scans)))
+
+
 class Rotation:
     """A window of scans, in which each turn replaces the one that has been there longest.
 
@@ -15,7 +20,14 @@ class Rotation:
     however rare they are.
     """
 
-    def __init__(self, has_nodules: Sequence[bool], at_once: int, seed: int) -> None:
+    def __init__(
+        self,
+        has_nodules: Sequence[bool],
+        at_once: int,
+        seed: int,
+        samples_per_turn: int = SAMPLES_PER_TURN,
+    ) -> None:
+        self._samples_per_turn = samples_per_turn
         order = np.random.default_rng(seed).permutation(len(has_nodules)).tolist()
         self._rings = [[n for n in order if has_nodules[n] == kind] for kind in (True, False)]
         positives, negatives = map(len, self._rings)
@@ -25,7 +37,7 @@ class Rotation:
         self._is_still = len(order) <= at_once
 
     def turn_of(self, sample: int) -> int:
-        return 0 if self._is_still else sample // SAMPLES_PER_TURN
+        return 0 if self._is_still else sample // self._samples_per_turn
 
     def scans(self, turn: int) -> list[int]:
         # Each ring moves in proportion to its seats, so that all scans stay about equally long.
@@ -36,6 +48,10 @@ class Rotation:
             for ring, seats, moved in zip(self._rings, self._seats, moves, strict=True)
             for seat in range(seats)
         )
+
+    def scans_during(self, samples: range) -> set[int]:
+        turns = range(self.turn_of(samples[0]), self.turn_of(samples[-1]) + 1)
+        return {scan for turn in turns for scan in self.scans(turn)}
 
     def needed_from(self, turn: int) -> list[int]:
         """The scans of this turn, and then those that will join next."""

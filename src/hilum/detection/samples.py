@@ -1,7 +1,5 @@
 """Training patches for the two-stage detectors, with their boxes."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +7,7 @@ from torch.utils.data import Dataset
 
 from hilum.detection.augmentation import View, vary_intensity
 from hilum.detection.pasting import paste
-from hilum.detection.sites import LabelledScan, RotatingSites, Site, Sites
+from hilum.detection.sites import RotatingSites, Site, Sites
 from hilum.imaging.geometry import Floats
 from hilum.spec.detection import Sampling
 
@@ -19,15 +17,8 @@ REGIONS_PER_PATCH = 2
 class Patches(Dataset[dict[str, Tensor]]):
     """An endless stream in which patch `index` is the same whoever asks for it, and whenever."""
 
-    def __init__(
-        self,
-        scans: Sequence[LabelledScan],
-        hard_negatives: Mapping[int, Floats],
-        spec: Sampling,
-        seed: int,
-    ) -> None:
-        self._sites = RotatingSites(scans, hard_negatives, spec.scans_at_once, seed)
-        self._spec, self._seed = spec, seed
+    def __init__(self, sites: RotatingSites, spec: Sampling, seed: int) -> None:
+        self._sites, self._spec, self._seed = sites, spec, seed
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         rng, sites = np.random.default_rng([self._seed, index]), self._sites[index]

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hilum.detection.matching import CLEARANCE_MM
-from hilum.detection.rotation import Rotation
+from hilum.detection.rotation import Rotation, turn_length
 from hilum.imaging.geometry import Findings, Floats, Marks
 from hilum.imaging.prepared import ScanOpener
+from hilum.spec.detection import Sampling
+from hilum.spec.training import Training
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,21 @@ class Sites:
         return scan, scan.open().region.random_point(rng)
 
 
+def rotation_of(
+    scans: Sequence[LabelledScan], spec: Sampling, schedule: Training, seed: int
+) -> Rotation:
+    samples_per_turn = turn_length(schedule.total_steps * schedule.batch_size, len(scans))
+    has_nodules = [len(scan.findings.nodules) > 0 for scan in scans]
+    return Rotation(has_nodules, spec.scans_at_once, seed, samples_per_turn)
+
+
 class RotatingSites:
     """The sites that each sample may be cut at. `mistakes` are by the number of their scan."""
 
     def __init__(
-        self, scans: Sequence[LabelledScan], mistakes: Mapping[int, Floats], at_once: int, seed: int
+        self, scans: Sequence[LabelledScan], mistakes: Mapping[int, Floats], rotation: Rotation
     ) -> None:
-        self._scans, self._mistakes = scans, mistakes
-        self._rotation = Rotation([len(s.findings.nodules) > 0 for s in scans], at_once, seed)
+        self._scans, self._mistakes, self._rotation = scans, mistakes, rotation
         self._latest: tuple[int, Sites] | None = None
 
     def __getitem__(self, sample: int) -> Sites:

@@ -11,11 +11,12 @@ from hilum.detection.inference import detect
 from hilum.detection.losses import DetectionLoss
 from hilum.detection.network import TwoStage
 from hilum.detection.samples import Patches
-from hilum.detection.sites import LabelledScan, false_positives
+from hilum.detection.sites import LabelledScan, RotatingSites, false_positives, rotation_of
 from hilum.imaging.geometry import Marks
 from hilum.scoring.froc import Froc
 from hilum.scoring.matching import match
 from hilum.spec.detection import Detector, Sampling
+from hilum.spec.training import Training
 from hilum.training.world import World
 
 HARD_NEGATIVES_PER_SCAN = 40
@@ -34,13 +35,15 @@ class DetectionTask:
         training_scans: Sequence[LabelledScan],
         validation_scans: Sequence[LabelledScan],
         *,
-        seed: int,
+        schedule: Training,
         tile_megavoxels: float,
         anchors_mm: list[float] | None = None,  # those of the weights to start from
     ) -> None:
         self._sampling, self._tile_megavoxels = sampling, tile_megavoxels
         self._training, self._validation = training_scans, validation_scans
-        self._seed = seed + detector.seed
+        self._seed = schedule.seed + detector.seed
+        self._samples_per_epoch = schedule.steps_per_epoch * schedule.batch_size
+        self._rotation = rotation_of(training_scans, sampling, schedule, self._seed)
 
         sizes_mm = np.concatenate([scan.findings.nodules.diameters_mm for scan in training_scans])
         self.anchors_mm = anchors_mm or anchor_diameters_mm(detector.anchors, sizes_mm)
@@ -53,7 +56,8 @@ class DetectionTask:
 
     def samples(self) -> Patches:
         hard_negatives = {int(scan): np.array(points) for scan, points in self.memory.items()}
-        return Patches(self._training, hard_negatives, self._sampling, self._seed)
+        sites = RotatingSites(self._training, hard_negatives, self._rotation)
+        return Patches(sites, self._sampling, self._seed)
 
     def validate(self, world: World) -> float:
         """The CPM of whole validation scans."""
@@ -61,9 +65,12 @@ class DetectionTask:
         return cpm_of(found, self._validation)
 
     def prepare_epoch(self, world: World, epoch: int) -> None:
-        """Mine hard negatives in the next few training scans."""
-        count = min(self._sampling.mined_scans, len(self._training))
+        """Mine hard negatives in some of the scans that the next epoch's patches come from."""
+        first = epoch * self._samples_per_epoch
+        coming = self._rotation.scans_during(range(first, first + self._samples_per_epoch))
+        count = min(self._sampling.mined_scans, len(coming))
         order = np.random.default_rng(self._seed).permutation(len(self._training))
+        order = order[np.isin(order, [*coming])]
         numbers = order.take(range((epoch - 1) * count, epoch * count), mode="wrap")
         scans = [self._training[number] for number in numbers]
         mined = world.map("mining", self._false_positives, scans, lambda scan: scan.expect())

@@ -1,7 +1,5 @@
 """The planes that a multi-view model sees of a candidate, in training and afterwards."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,10 +7,9 @@ from torch.utils.data import Dataset
 
 from hilum.detection.augmentation import View, random_pose, vary_intensity
 from hilum.detection.multi_view.networks import planes_of
-from hilum.detection.sites import LabelledScan, RotatingSites, Site
+from hilum.detection.sites import RotatingSites, Site
 from hilum.imaging.geometry import Floats
 from hilum.imaging.prepared import PreparedScan
-from hilum.spec.detection import Sampling
 
 # A view grows with its candidate, so that small ones get fine pixels and large ones fit.
 SIDE_IN_DIAMETERS = 1.5
@@ -34,16 +31,8 @@ def upright_planes(scan: PreparedScan, boxes: Floats, pixels: int) -> Tensor:
 class Candidates(Dataset[dict[str, Tensor]]):
     """An endless stream in which sample `index` is the same whoever asks for it, and whenever."""
 
-    def __init__(
-        self,
-        scans: Sequence[LabelledScan],
-        mistakes: Mapping[int, Floats],
-        spec: Sampling,
-        pixels: int,
-        seed: int,
-    ) -> None:
-        self._sites = RotatingSites(scans, mistakes, spec.scans_at_once, seed)
-        self._pixels, self._seed = pixels, seed
+    def __init__(self, sites: RotatingSites, pixels: int, seed: int) -> None:
+        self._sites, self._pixels, self._seed = sites, pixels, seed
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         rng, sites = np.random.default_rng([self._seed, index]), self._sites[index]

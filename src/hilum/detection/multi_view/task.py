@@ -12,10 +12,11 @@ from hilum.detection.multi_view.networks import MultiView
 from hilum.detection.multi_view.pretraining import pretrain
 from hilum.detection.multi_view.samples import Candidates
 from hilum.detection.network import TwoStage, windowed
-from hilum.detection.sites import LabelledScan, false_positives
+from hilum.detection.sites import LabelledScan, RotatingSites, false_positives, rotation_of
 from hilum.detection.task import cpm_of
 from hilum.imaging.geometry import Marks
 from hilum.spec.detection import Detector, Sampling
+from hilum.spec.training import Training
 from hilum.training.world import World
 
 PRETRAINING_SAMPLES = 500
@@ -44,11 +45,12 @@ class MultiViewTask:
         training: Sequence[SearchedScan],
         validation: Sequence[SearchedScan],
         *,
-        seed: int,
+        schedule: Training,
         generator: TwoStage,
     ) -> None:
-        self._detector, self._validation, self._seed = detector, validation, seed + detector.seed
-        self._scans, self._sampling = [scan for scan, _ in training], sampling
+        self._detector, self._validation = detector, validation
+        self._seed, self._scans = schedule.seed + detector.seed, [scan for scan, _ in training]
+        self._rotation = rotation_of(self._scans, sampling, schedule, self._seed)
         self._mistakes = {
             number: false_positives(candidates, scan.findings).rows()
             for number, (scan, candidates) in enumerate(training)
@@ -67,8 +69,8 @@ class MultiViewTask:
             pretrain(self.network.stream, windowed(planes).flatten(0, 1), epochs, self._seed)
 
     def samples(self) -> Candidates:
-        pixels = self.network.pixels
-        return Candidates(self._scans, self._mistakes, self._sampling, pixels, self._seed)
+        sites = RotatingSites(self._scans, self._mistakes, self._rotation)
+        return Candidates(sites, self.network.pixels, self._seed)
 
     def validate(self, world: World) -> float:
         """The CPM of whole validation scans, in which a nodule without a candidate is missed."""

@@ -14,6 +14,7 @@ from hilum.models.cards.detection import DetectionCard, Member
 from hilum.models.detection import networks_of
 from hilum.pipeline.detection import propose_name
 from hilum.pipeline.results import provenance
+from hilum.pipeline.sweeps import training_of
 from hilum.spec.detection import Detection, Detector
 from hilum.steps.context import Context
 from hilum.steps.detection.shared import NO_MARKS, load_marks
@@ -69,7 +70,7 @@ def _two_stage_task(context: Context, detector: Detector, start: Earlier | None)
         context.spec.block(Detection).sampling,
         training,
         validation,
-        seed=context.spec.training.seed,
+        schedule=training_of(context.spec, context.step),
         tile_megavoxels=context.spec.resources.tile_megavoxels,
         anchors_mm=start.card.members[0].anchors_mm if start else None,
     )
@@ -89,8 +90,11 @@ def _multi_view_task(
     )
     (generator,) = networks_of(source, torch.device("cpu"))
     assert isinstance(generator, TwoStage)
-    sampling, seed = context.spec.block(Detection).sampling, context.spec.training.seed
-    task = MultiViewTask(detector, sampling, training, validation, seed=seed, generator=generator)
+    sampling = context.spec.block(Detection).sampling
+    schedule = training_of(context.spec, context.step)
+    task = MultiViewTask(
+        detector, sampling, training, validation, schedule=schedule, generator=generator
+    )
     if start:  # the generator stays this run's own
         own = {name: w for name, w in start.weights[0].items() if not name.startswith("generator.")}
         load_weights(
