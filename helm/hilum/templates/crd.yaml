@@ -415,7 +415,7 @@ spec:
                   message: give each model a name of its own, other than 'ensemble'
                 - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, (has(m.name) ? m.name : "rfcn") == n))'
                   message: ensemble.members must name models
-                - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
+                - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, has(m.candidatesFrom) || self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
                   message: sampling.patchVoxels must be multiples of the last stage's stride, and larger
               segmentation:
                 type: object

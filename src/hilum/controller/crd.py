@@ -107,7 +107,7 @@ def _rules() -> dict[str, list[tuple[str, str]]]:
             ),
             (
                 "!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || "
-                "self.models.all(m, "
+                "self.models.all(m, has(m.candidatesFrom) || "
                 f"self.sampling.patchVoxels.all(v, v % {stride} == 0 && v > {stride}))",
                 "sampling.patchVoxels must be multiples of the last stage's stride, and larger",
             ),

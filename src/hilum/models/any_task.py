@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from hilum.datasets.manifest import Case
 from hilum.errors import RefusalError
-from hilum.models.bundle import Bundle, Card, Trained
+from hilum.models.bundle import Bundle, Card, Trained, content_of
 from hilum.models.cards.classification import ClassificationCard
 from hilum.models.cards.detection import DetectionCard
 from hilum.models.cards.segmentation import SegmentationCard
@@ -35,7 +35,8 @@ def final_card(bundle: Bundle[Card]) -> AnyCard:
 def seen_by(members: Sequence[Trained]) -> Callable[[Case], bool]:
     scans = {scan for member in members for scan in member.seen_scans}
     patients = {patient for member in members for patient in member.seen_patients}
-    return lambda case: case.id in scans or case.patient in patients
+    contents = {content for member in members for content in member.seen_contents}
+    return lambda case: case.id in scans or case.patient in patients or content_of(case) in contents
 
 
 def of_fold(bundle: Bundle[Card], fold: str) -> Bundle[Card]:

@@ -1,0 +1,29 @@
+"""A model knows the files that it was trained on under any name."""
+
+from types import SimpleNamespace
+
+from hilum.datasets.manifest import Case
+from hilum.models.any_task import seen_by
+from hilum.models.bundle import Trained
+from hilum.steps.sweeps import origin
+from hilum.training.history import History
+
+
+def case(name, content):
+    return Case(id=name, patient=name, fingerprint=f"{content * 64}/mask-of-{name}")
+
+
+def trained(seen, **more):
+    context = SimpleNamespace(step=SimpleNamespace(key="", arguments={"rate": 1, "fold": "a"}))
+    return Trained(**origin(context, History(validation_scores=[1]), seen, **more))
+
+
+def test_a_renamed_copy_counts_as_seen_even_through_a_warm_start():
+    first = trained([case("old", "a")])
+    has_seen = seen_by([trained([case("later", "b")], builds_on=[first])])
+    assert [has_seen(case("renamed", content)) for content in "abc"] == [True, True, False]
+
+
+def test_a_test_image_whose_copy_was_left_out_of_training_stays_unseen():
+    tested = case("tested", "a")
+    assert not seen_by([trained([case("copy", "a")], kept_out=[tested])])(tested)
