@@ -7,14 +7,6 @@ import pytest
 from hilum.store import open_store
 from tests.support.cluster import installed_cluster, tiny_document
 
-# One test patient gives no interval, so this gate only asks that the model has not lost everything.
-WEEKLY = [
-    "detection.models.0.startFrom=weekly",
-    "promotion={name: weekly, judgeBy: difference, minGain: -1, minPatients: 1}",
-    "training={epochs: 1, stepsPerEpoch: 60, batchSize: 4, warmupSteps: 10}",
-    "resources.preprocessShards=1",
-]
-
 
 def upload(folder, uri, pattern="*.*"):
     target = open_store(uri)
@@ -28,12 +20,7 @@ def cluster(tmp_path_factory, phantoms):
         why = os.environ.get("HILUM_TEST_NO_CLUSTER") or "`make test-cluster` starts one"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no test cluster: {why}")
     template = {"spec": tiny_document(source="s3://datasets/growing")["spec"]}
-    values = {
-        "retraining": {
-            "lungs": template,
-            "week": {"spec": tiny_document(*WEEKLY, source="s3://datasets/week")["spec"]},
-        }
-    }
+    values = {"retraining": {"lungs": template}}
     with (
         installed_cluster(tmp_path_factory.mktemp("cluster"), values) as (cluster, variables),
         pytest.MonkeyPatch.context() as patch,

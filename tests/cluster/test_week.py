@@ -1,60 +1,57 @@
-"""From zip archives to a model on a workstation's disk, with every step a Job."""
+"""The cluster tutorial's own commands, from zip archives to a model on a workstation's disk."""
 
-import re
-import shutil
+import socket
 
 import pytest
 
 from hilum.datasets.findings import read_marks
-from hilum.datasets.phantoms import write_phantoms
-from hilum.spec.loading import load_run
-from tests.support.commands import ROOT, hilum, hilum_json
+from tests.support.commands import hilum
+from tests.support.tutorials import follow, tutorial
 
 
 def marks_in(folder):
     return read_marks("marks", (folder / "detections.csv").read_bytes(), with_sizes=True)
 
 
+def with_site_values(page, namespace):
+    """The fixture has done the installation, with TLS for its MinIO."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    page = page[page.index("\n## 2. ") :]
+    for theirs, ours in {
+        "--namespace hilum\n": f"--namespace {namespace}\n",
+        "9000:9000": f"{port}:9000",
+        "http://127.0.0.1:9000": f"https://127.0.0.1:{port}",
+    }.items():
+        assert page.count(theirs) == 1
+        page = page.replace(theirs, ours)
+    return page
+
+
 def test_a_users_whole_week(cluster, tmp_path, monkeypatch):
-    def bring(uri, *subsets, tables=()):
-        zips = [shutil.make_archive(tmp_path / name, "zip", scans, name) for name in subsets]
-        assert hilum_json("import", *zips, *tables, uri, "--replace")["missing"] == []
+    own_config = tmp_path / "kubeconfig"  # as the tutorial changes its context
+    own_config.write_text(cluster.kubectl("config", "view", "--minify", "--flatten").stdout)
+    (folder := tmp_path / "week").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(own_config))
+        for variable in ("HILUM_STORE", "HILUM_S3_ENDPOINT", "AWS_SECRET_ACCESS_KEY"):
+            patch.delenv(variable)
+        follow(with_site_values(tutorial("cluster"), cluster.namespace), folder)
 
-    write_phantoms(scans := tmp_path / "scans", subsets=3, scans_per_subset=1)
-    bring("s3://datasets/week", "subset0", "subset1", "subset2", tables=scans.glob("*.csv"))
-    first = cluster.status(cluster.retrain("week", "monday"))
+    runs = {run["metadata"]["name"]: run["status"] for run in cluster.get("trainingruns")}
+    first, predicted = runs.pop("nodules"), runs.pop("new-scans")
+    ((name, second),) = runs.items()
     assert first["promotion"]["reason"] == "FirstModel"
-
-    write_phantoms(scans, subsets=4, scans_per_subset=1)
-    bring("s3://datasets/week", "subset3", tables=scans.glob("*.csv"))
-    second = cluster.status(name := cluster.retrain("week", "wednesday"))
     assert second["promotion"]["reason"] == "GatePassed"
     gain = second["results"][0]["score"] - first["results"][0]["score"]
     assert second["promotion"]["gain"] == pytest.approx(gain)
-    assert re.search(
-        rf"{name} +Complete +8/8 +CPM \S+ +Promoted", cluster.kubectl("get", "trun").stdout
-    )
     assert "Promoted" in {event["reason"] for event in cluster.events(name)}
 
-    write_phantoms(scans, subsets=6, scans_per_subset=1)
-    bring("s3://datasets/new-scans", "subset4", "subset5")
-    changes = ["prediction.model=weekly", "resources.device=cpu", "resources.preprocessShards=1"]
-    run = load_run(ROOT / "jobs/predict.yaml", changes)
-    cluster.apply(run.model_dump(mode="json", exclude_unset=True))
-    status = cluster.until("predict", phase="Complete")
-    assert (status["score"], status["usage"]["scans"]["accepted"]) == ("none", 2)
-    assert '"shard 2 of 2"' in hilum("logs", "predict", "--step=predict").stdout
+    assert (predicted["score"], predicted["usage"]["scans"]["accepted"]) == ("none", 2)
+    assert '"shard 2 of 2"' in hilum("logs", "new-scans", "--step=predict").stdout
 
-    hilum("export", "predict", tmp_path / "predicted")
-    hilum("export", name, tmp_path / "trained")
-    monkeypatch.setenv("HILUM_STORE", str(tmp_path / "nowhere"))
-    for variable in ("HILUM_S3_CA_FILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.delenv(variable)
-    model = tmp_path / "trained/model.safetensors"
-    hilum("predict", model, scans / "subset4", scans / "subset5", "--out", tmp_path / "alone")
-    assert not (tmp_path / "nowhere").exists()
-
-    in_pods, alone = marks_in(tmp_path / "predicted"), marks_in(tmp_path / "alone")
+    assert not (folder / "hilum-store").exists()
+    in_pods, alone = marks_in(folder / "from-cluster"), marks_in(folder / "from-file")
     assert list(in_pods) == list(alone) == ["phantom-4-0", "phantom-5-0"]
     for scan, marks in alone.items():  # the pods have another build of torch
         assert in_pods[scan].rows() == pytest.approx(marks.rows(), abs=0.002)

@@ -25,9 +25,7 @@ class Device(StrEnum):
 def predict(
     model: Annotated[
         str,
-        typer.Argument(
-            help="A model file, its s3:// URI, the name of a complete run, or graph-cut."
-        ),
+        typer.Argument(help="A stable name, a complete run, a model's file or URI, or graph-cut."),
     ],
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Scan files, folders or s3:// URIs.")
