@@ -1,6 +1,5 @@
 """Runs that train nothing, with a detector. The other tasks' tests have their own."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -54,7 +53,10 @@ def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store,
     assert "scored on 1 labelled scan(s). It has seen the patients of 4 more" in done.remark
 
     (tmp_path / "scans.csv").write_text("phantom-4-0")
-    tables = [f"--annotations={grown}/annotations.csv", f"--excluded={os.devnull}"]
+    tables = [
+        f"--annotations={grown}/annotations.csv",
+        f"--excluded={grown}/annotations_excluded.csv",
+    ]
     marks = Path(done.report).with_name("scored-detections.csv")
     scored = hilum_json("froc", marks, *tables, "--scans", tmp_path / "scans.csv")
     assert scored["true_positives"] == done.metrics["true_positives"] > 0

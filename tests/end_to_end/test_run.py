@@ -56,7 +56,7 @@ def test_a_run_is_read_back_from_the_store(run, store, tmp_path):
     assert "train-a" not in logs
     hilum("report", *this_run, "--out", tmp_path / "r.html")
     assert (tmp_path / "r.html").read_bytes() == Path(run["report"]).read_bytes()
-    assert "It has: tiny" in refusal("status", "tinny", "--store", store)
+    assert "tiny" in refusal("status", "tinny", "--store", store).partition("It has: ")[2]
 
 
 def test_the_report_is_whole_in_a_browser_with_no_other_file(run, chromium):
