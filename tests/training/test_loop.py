@@ -12,7 +12,7 @@ from hilum.spec.training import Training
 from hilum.training.batches import collate
 from hilum.training.devices import compute_dtype, require_device
 from hilum.training.history import History
-from hilum.training.loop import learning_rate, make_optimiser
+from hilum.training.optimisers import learning_rate, make_optimiser
 from tests.support.commands import ROOT
 from tests.support.torchrun_cases import BATCH_SIZE, CASES, detection_task
 

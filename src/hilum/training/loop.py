@@ -1,6 +1,5 @@
 """Synchronous data-parallel training, with validation, checkpoints and an orderly stop."""
 
-import math
 import time
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -21,6 +20,7 @@ from hilum.training.batches import Batch, passes
 from hilum.training.checkpoints import CheckpointSink, TrainingState, copy_weights
 from hilum.training.devices import compute_dtype, place
 from hilum.training.history import LossRecord
+from hilum.training.optimisers import learning_rate, make_optimiser
 from hilum.training.pace import Pace
 from hilum.training.stopwatch import Stopwatch
 from hilum.training.world import World
@@ -49,26 +49,6 @@ class Task(Protocol):
 
     def prepare_epoch(self, world: World, epoch: int) -> None:
         """Called between epochs, with the number that are done."""
-
-
-def learning_rate(step: int, peak: float, spec: Training) -> float:
-    warmup = min(1.0, (step + 1) / (spec.warmup_steps + 1))
-    return peak * warmup * (1 + math.cos(math.pi * step / spec.total_steps)) / 2
-
-
-def make_optimiser(network: nn.Module, spec: Training) -> torch.optim.Optimizer:
-    """Fused, so that under float16 no step has to ask the card whether it overflowed."""
-    weights, decay = [w for w in network.parameters() if w.requires_grad], spec.weight_decay
-    if spec.optimiser == "adamw":
-        return torch.optim.AdamW(
-            weights, betas=(spec.momentum, 0.999), weight_decay=decay, fused=True
-        )
-    optimiser = torch.optim.SGD(
-        weights, momentum=spec.momentum, weight_decay=decay, nesterov=True, fused=True
-    )
-    for weight in weights:  # or a first step that overflows leaves them as uninitialised memory
-        optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
-    return optimiser
 
 
 class Trainer:
