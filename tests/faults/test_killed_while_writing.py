@@ -23,7 +23,8 @@ def work_until_write(number, *arguments):
     writes, draft = count(1), FolderStore._draft
 
     def fatal_draft(store, key, content):
-        if next(writes) == number:  # with half of the file on the disk
+        # A step's timing is written once it is done. Any other write dies with half on the disk.
+        if not key.startswith("measurements/") and next(writes) == number:
             (store.root / key).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfileobj = lambda source, file: die_halfway(source.read(), file)
         return draft(store, key, content)
