@@ -124,7 +124,8 @@ class Training:
 
 def fold_bytes(store: Store) -> int:
     """Of the prepared scans that train or validate."""
-    (manifest,), (records,) = files(store, "manifest.json"), files(store, RECORDS_FILE)
+    # Shards that end together each leave a copy of the records.
+    (manifest,), (records, *_) = files(store, "manifest.json"), files(store, RECORDS_FILE)
     (fold,) = Manifest.model_validate_json(store.read(manifest)).folds
     keys = {scan: r.key for scan, r in RECORDS.validate_json(store.read(records)).items() if r.key}
     scans = keys.keys() & {*fold.training, *fold.validation}
