@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from statistics import fmean
 
-from hilum.pipeline.planner import Plan, Summaries
+from hilum.pipeline.planner import Plan
 from hilum.pipeline.status import RunStatus
+from hilum.pipeline.summaries import Summaries
 from hilum.pipeline.sweeps import is_trial
 
 

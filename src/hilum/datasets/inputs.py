@@ -10,7 +10,7 @@ from hilum.datasets.discovery import (
     survey,
     visible_entries,
 )
-from hilum.datasets.folder_names import LUNA16_MASKS, PARTS
+from hilum.datasets.folder_names import LUNA16_MASKS, PARTS, folders_of
 from hilum.datasets.image_cases import picture_case, survey_images, volume_cases, without_side_files
 from hilum.datasets.image_tables import OPTIONAL_COLUMNS, table_cases
 from hilum.datasets.indexing import only_subsets
@@ -41,7 +41,7 @@ def has_classes(source: Store, spec: Source, classes: Collection[str]) -> bool:
     keys = [entry.key for entry in visible_entries(source)]
     if table := find_table(source, spec, keys, ["image"])[1]:
         return any(table.texts(*COLUMNS["label"]))
-    paths = [key.split("/")[:-1] for key in keys]
+    paths = [folders_of(key) for key in keys]
     folders = {next((name for name in path if name.lower() not in PARTS), "") for path in paths}
     return len(folders - {""}) > 1 and not folders.isdisjoint(classes)
 

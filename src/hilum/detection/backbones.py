@@ -1,15 +1,13 @@
 """3D DenseNet and ResNet backbones. Each stage halves the resolution and then refines it."""
 
 import copy
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from hilum.spec.detection import Backbone
-
-Network = TypeVar("Network", bound=nn.Module)
+from hilum.training.devices import Network
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -1,19 +1,14 @@
 """What to do next: a pure function of the spec and of the results so far."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from hilum.pipeline.classification import missing_choice, with_layers
 from hilum.pipeline.step import Step
-from hilum.pipeline.summaries import IndexSummary, PreprocessSummary, ReviewSummary
+from hilum.pipeline.summaries import IndexSummary, PreprocessSummary, ReviewSummary, Summaries
 from hilum.pipeline.sweeps import with_winners
 from hilum.spec.run import TrainingRun
 
 MOST_STEPS = 3000
-
-# The summary of the finished step with this key, or None.
-Summaries = Callable[[str], dict[str, Any] | None]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hilum.pipeline.planner import Plan, Summaries
-from hilum.pipeline.summaries import EvaluateSummary, PromoteSummary
+from hilum.pipeline.planner import Plan
+from hilum.pipeline.summaries import EvaluateSummary, PromoteSummary, Summaries
 from hilum.spec.base import Block
 
 Phase = Literal[

@@ -1,10 +1,14 @@
 """The small part of each step's result that the planner reads."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from hilum.pipeline.step import Step
+
+# The summary of the finished step with this key, or None.
+Summaries = Callable[[str], dict[str, Any] | None]
 
 HEADLINES = {"cpm": "CPM", "dice": "Dice", "accuracy": "Accuracy"}
 

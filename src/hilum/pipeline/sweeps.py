@@ -5,15 +5,12 @@ training, and the later steps' keys are made from that. Once the trials are done
 the real training in its place: the very step that a run with that one rate has.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from hilum.pipeline.step import Step, step_key
-from hilum.pipeline.summaries import TrainSummary
+from hilum.pipeline.summaries import Summaries, TrainSummary
 from hilum.spec.run import RunSpec
 from hilum.spec.training import Training
-
-Summaries = Callable[[str], dict[str, Any] | None]
 
 
 def train_name(model: str, fold: str, rate: float) -> str:

@@ -28,7 +28,7 @@ def score_label(context: Context, name: str, value: float, interval: tuple[float
 def background(context: Context, models: Iterable[str]) -> Background:
     # Later runs with the same recipe and data share the report.
     origin = {
-        "first made by": f"{context.folder.name}/{context.folder.id}",
+        "first made by": context.folder.title,
         "source": ", ".join(context.spec.data.source_uris),
     }
     return Background(

@@ -16,6 +16,7 @@ from hilum.spec.models import ENSEMBLE
 from hilum.steps.answers import Answer
 from hilum.steps.applying import Applying
 from hilum.steps.classification import evaluate, shared
+from hilum.steps.classification.tested import applied_probabilities
 from hilum.steps.context import Context
 
 
@@ -23,8 +24,7 @@ def assess(context: Applying, run: Background) -> tuple[str, dict[str, Any]]:
     """The report, and the metrics."""
     assert isinstance(context.card, ClassificationCard)
     slices = shared.tested_slices(context)
-    rows = [context.answers[one.case.id].probabilities[one.number] for one in slices if one.digest]
-    answers = shared.answers_for(context, np.reshape(rows, (-1, len(context.card.classes))))
+    answers = shared.answers_for(context, applied_probabilities(context))
     result = Evaluation(
         run,
         {ENSEMBLE: evaluate.scored(context, answers)},

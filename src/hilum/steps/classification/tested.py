@@ -3,6 +3,7 @@
 import numpy as np
 
 from hilum.imaging.geometry import Floats
+from hilum.models.cards.classification import ClassificationCard
 from hilum.pipeline.classification import explain_name, fuse_name
 from hilum.scoring.sides import ScoredScan
 from hilum.spec.classification import AVERAGE, Classification
@@ -25,12 +26,18 @@ def tested(context: Context, model: str) -> dict[str, ScoredScan]:
     return scans
 
 
+def applied_probabilities(context: Applying) -> Floats:
+    """Of an existing model, for the accepted test slices."""
+    assert isinstance(context.card, ClassificationCard)
+    slices = [one for one in shared.tested_slices(context) if one.digest]
+    rows = [context.answers[one.case.id].probabilities[one.number] for one in slices]
+    return np.reshape(rows, (-1, len(context.card.classes)))
+
+
 def _probabilities(context: Context, model: str) -> Floats:
     """Of a member, the members' average or the ensemble, for the accepted test slices."""
     if isinstance(context, Applying):
-        slices = [one for one in shared.tested_slices(context) if one.digest]
-        rows = [context.answers[one.case.id].probabilities[one.number] for one in slices]
-        return np.reshape(rows, (-1, len(context.manifest.classes)))
+        return applied_probabilities(context)
     if model == AVERAGE:
         members = context.spec.block(Classification).final_members
         return np.asarray(np.mean([_probabilities(context, m) for m in members], axis=0))

@@ -45,7 +45,7 @@ def _comparison(context: Context) -> Comparison | None:
 def _decide_and_move(context: Context, gate: Promotion, comparison: Comparison | None) -> Ruling:
     if partial := context.manifest.partial:
         return Ruling("PartialRun", f"This run has only {partial}. Run them all.")
-    file, run = context.input("ensemble", FILE_NAME), f"{context.folder.name}/{context.folder.id}"
+    file, run = context.input("ensemble", FILE_NAME), context.folder.title
     model = Candidate(file, Bundle.load(file).digest(), context.spec.task, run)
     names, moves = ModelNames(context.store), context.step.arguments["moves"]
     if settled := _settled_before(names.history(gate.name), model):
