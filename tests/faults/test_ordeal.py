@@ -150,7 +150,7 @@ def killed_in_training(ordeal, role):
 
 
 def a_hang_a_race_and_an_outage(ordeal, meanwhile):
-    """All at once, so that their waiting is shared. Returns the value of `meanwhile`."""
+    """Returns the value of `meanwhile`, which runs while the hang waits to be noticed."""
     hung = ordeal.start(EACH_STEP, "resources.stallTimeoutS=60")
     hung.wait_for("checkpoint saved", count=2)
     hung.processes("rank", "train")[1].suspend()
@@ -174,18 +174,19 @@ def a_hang_a_race_and_an_outage(ordeal, meanwhile):
     racers = [ordeal.start(), ordeal.start()]
     with ThreadPoolExecutor() as pool:
         leaders = list(pool.map(held_once_resumed, racers))
+        value = meanwhile()
+        # While the racers are held: had one of them finished, this run would take its result.
+        assert "no progress for 60 s" in hung.end()
+
         ordeal.minio.kill()
         (outage := Timer(OUTAGE_S, ordeal.minio.start)).start()
-        for leader in leaders:
-            leader.resume()
-        endings = pool.map(killed_after_training, racers)
         try:
-            value = meanwhile()
+            for leader in leaders:
+                leader.resume()
+            list(pool.map(killed_after_training, racers))
         finally:
             outage.join()
-        list(endings)
 
-    assert "no progress for 60 s" in hung.end()
     assert all(run.events("waiting for the store") for run in racers)
     assert len(ordeal.keys("train/.*model.safetensors")) == 2  # both got to the end
     return value
