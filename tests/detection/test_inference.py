@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
+from hilum.detection import backbones
 from hilum.detection.backbones import folded
 from hilum.detection.inference import detect, detect_both_ways, whole_scan_maps
 from hilum.detection.tiling import tiles
@@ -38,6 +40,24 @@ def test_tiles_leave_no_seams(scan, layers):
     whole, tiled = (whole_scan_maps(network, scan, megavoxels) for megavoxels in (99, 0.3))
     assert len(passes) > 4
     torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("layers", [[1, 1, 1], [2, 1], [4, 1]])
+@torch.inference_mode()
+def test_pieces_of_the_first_stage_leave_no_seams_and_are_not_cut_in_training(layers, monkeypatch):
+    backbone = TINY.backbone.model_copy(update={"layers": layers})
+    network = random_network(TINY.model_copy(update={"backbone": backbone}))
+    hu = 300 * torch.randn(2, 72, 56, 64) - 500
+    whole = network(hu)
+
+    monkeypatch.setattr(backbones, "PIECE_VOXELS", 50_000)
+    passes = []
+    network.backbone.stages[0].register_forward_hook(lambda *_: passes.append(1))
+    network.backbone.train()
+    copy.deepcopy(network)(hu)
+    assert len(passes) == 1
+    torch.testing.assert_close(network.eval()(hu), whole, atol=1e-4, rtol=1e-4)
+    assert len(passes) > 4
 
 
 @pytest.mark.parametrize("kind", ["densenet", "resnet"])

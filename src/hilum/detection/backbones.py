@@ -2,12 +2,17 @@
 
 import copy
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from hilum.detection.tiling import Tile, joined, tiles
+from hilum.imaging.prepared import box
 from hilum.spec.detection import Backbone
 from hilum.training.devices import Network
+
+PIECE_VOXELS = 4e6
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -74,6 +79,7 @@ class Stages(nn.Module):
         self.strides = [2 ** (stage + 1) for stage in range(len(spec.layers))]
         # How far beyond its own cell a feature looks: 1 for the stem, then a cell for each layer.
         self.reach_voxels = 1 + sum(n * s for n, s in zip(spec.layers, self.strides, strict=True))
+        self._first_reach_voxels = 1 + spec.layers[0] * self.strides[0]
 
         for stage, layers in enumerate(spec.layers):
             width = spec.channels * 2**stage
@@ -89,8 +95,20 @@ class Stages(nn.Module):
             self.channels.append(block.channels)
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        """(batch, 1, x, y, z) to each stage's features, finest first."""
-        outputs = [image]
-        for stage in self.stages:
+        """(batch, 1, x, y, z) to the features of each stage after the first, finest first."""
+        first, (entry, block), *later = self.stages
+        start = nn.Sequential(first, entry)
+        outputs = [block(start(image) if self.training else self._in_pieces(start, image))]
+        for stage in later:
             outputs.append(stage(outputs[-1]))
-        return outputs[1:]
+        return outputs
+
+    def _in_pieces(self, start: nn.Module, image: Tensor) -> Tensor:
+        """The first stage takes most of the memory, but sees so little that pieces waste little."""
+
+        def features_of(piece: Tile) -> list[Tensor]:
+            return [start(image[..., *box(piece.start, piece.stop)]).movedim(1, -1)]
+
+        shape = np.array(image.shape[2:])
+        pieces = tiles(shape, self.strides[1], self._first_reach_voxels, PIECE_VOXELS)
+        return joined(features_of, pieces)[0].movedim(-1, 1)

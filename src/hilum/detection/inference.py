@@ -10,9 +10,9 @@ from hilum.detection.anchors import decode
 from hilum.detection.backbones import folded
 from hilum.detection.clustering import survivors, weighted_box_clustering
 from hilum.detection.network import Maps, TwoStage
-from hilum.detection.tiling import tiles
+from hilum.detection.tiling import Tile, joined, tiles
 from hilum.imaging.geometry import Floats, Grid, Marks
-from hilum.imaging.prepared import PreparedScan, Region, box
+from hilum.imaging.prepared import PreparedScan, Region
 from hilum.scoring.matching import MOST_MARKS_PER_SCAN
 
 PEAKS_BEFORE_SUPPRESSION = 500
@@ -68,17 +68,14 @@ def whole_scan_maps(network: TwoStage, scan: PreparedScan, tile_megavoxels: floa
     """
     device = next(network.parameters()).device
     shape = -(-scan.grid.shape // network.stride) * network.stride
-    joined: list[Tensor] = []
-    for tile in tiles(shape, network.stride, network.reach_voxels, tile_megavoxels * 1e6):
+
+    def maps_of(tile: Tile) -> list[Tensor]:
         maps = network(torch.from_numpy(scan.window(tile.start, tile.stop))[None].to(device))
-        for number, part in enumerate([maps.features, *maps.proposals]):
-            stride = (tile.stop - tile.start) // part.shape[1:4]
-            if number == len(joined):
-                joined.append(part.new_empty(1, *(shape // stride), *part.shape[4:]))
-            start, stop, skipped = tile.core_start, tile.core_stop, tile.start
-            core = part[0][box((start - skipped) // stride, (stop - skipped) // stride)]
-            joined[number][0][box(start // stride, stop // stride)] = core
-    return Maps(joined[0], joined[1:])
+        return [maps.features, *maps.proposals]
+
+    tiling = tiles(shape, network.stride, network.reach_voxels, tile_megavoxels * 1e6)
+    features, *proposals = joined(maps_of, tiling)
+    return Maps(features, proposals)
 
 
 def _marks(boxes: Tensor, logits: Tensor, corner_mm: Floats) -> Marks:

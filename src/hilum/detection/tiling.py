@@ -1,11 +1,15 @@
 """Cutting a volume into tiles whose outputs join without seams."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from hilum.imaging.geometry import Indices
+from hilum.imaging.prepared import box
+
+MOST_CUTS = 32  # along one axis
 
 
 class Tile(NamedTuple):
@@ -17,7 +21,7 @@ class Tile(NamedTuple):
     stop: Indices
 
 
-def tiles(shape: Indices, stride: int, reach_voxels: int, most_voxels: float) -> Iterator[Tile]:
+def tiles(shape: Indices, stride: int, reach_voxels: int, most_voxels: float) -> list[Tile]:
     """Tiles of at most `most_voxels`, each with all the context that its core can see.
 
     That context is computed twice, so the cut with the fewest voxels in all is chosen. A core
@@ -25,12 +29,29 @@ def tiles(shape: Indices, stride: int, reach_voxels: int, most_voxels: float) ->
     """
     halo = -(-reach_voxels // stride) * stride
     cells = shape // stride
-    cuts = np.argwhere(np.ones(-(-shape // halo))) + 1
+    cuts = np.argwhere(np.ones(np.minimum(-(-shape // halo), MOST_CUTS))) + 1
     cores = -(-cells // cuts) * stride
     largest = np.minimum(cores + halo * np.minimum(cuts - 1, 2), shape).prod(axis=1)
     work = (shape + 2 * halo * (cuts - 1)).prod(axis=1)
     counts = cuts[np.lexsort([work, np.maximum(largest, most_voxels)])[0]]
 
-    for position in np.ndindex(*counts):
-        start, stop = (cells * (np.array(position) + end) // counts * stride for end in (0, 1))
-        yield Tile(start, stop, np.maximum(start - halo, 0), np.minimum(stop + halo, shape))
+    positions = np.argwhere(np.ones(counts))
+    starts, stops = (cells * (positions + end) // counts * stride for end in (0, 1))
+    reads = np.maximum(starts - halo, 0), np.minimum(stops + halo, shape)
+    return list(map(Tile, starts, stops, *reads))
+
+
+def joined(maps_of: Callable[[Tile], list[Tensor]], tiling: list[Tile]) -> list[Tensor]:
+    """The whole volume's maps (batch, x, y, z, ...), from those of each tile."""
+    if len(tiling) == 1:
+        return maps_of(tiling[0])
+    wholes: list[Tensor] = []
+    for tile in tiling:
+        for number, part in enumerate(maps_of(tile)):
+            stride = (tile.stop - tile.start) // part.shape[1:4]
+            if number == len(wholes):
+                cells = tiling[-1].stop // stride
+                wholes.append(part.new_empty(len(part), *cells, *part.shape[4:]))
+            start, stop, skipped = (corner // stride for corner in tile[:3])
+            wholes[number][:, *box(start, stop)] = part[:, *box(start - skipped, stop - skipped)]
+    return wholes

@@ -54,7 +54,7 @@ class Resources(Block):
     """Parts that applying an existing model is split into, each with a GPU if `device` is `gpu`. `hilum run` then works on one at a time."""
     checkpoint_interval_s: float = Field(default=300, gt=0)
     """Time between checkpoints. One is also written on SIGTERM and after each epoch."""
-    tile_megavoxels: float = Field(default=16, gt=0)
+    tile_megavoxels: float = Field(default=64, gt=0)
     """Size of the pieces that a whole scan is searched in. It sets memory, not results."""
     stall_timeout_s: float = Field(default=1800, gt=0)
     """A step that logs nothing for this long is ended as Stalled."""
