@@ -60,3 +60,8 @@ def thread_limits(processes: int) -> dict[str, str]:
     """Variables that share the cores among `processes`."""
     threads = str(max(usable_cores() // processes, 1))
     return {"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads}
+
+
+def ask_for_huge_pages() -> None:
+    """Before torch's first tensor. A search otherwise loses a fifth of its time to page faults."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
