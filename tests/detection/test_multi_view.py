@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from hilum.detection.multi_view.inference import rescore
-from hilum.detection.multi_view.networks import belief_layers, planes_of
+from hilum.detection.multi_view.networks import MultiView, belief_layers, planes_of
 from hilum.detection.multi_view.pretraining import pretrain
 from hilum.detection.multi_view.task import MultiViewTask, SearchedScan
 from hilum.spec.detection import Detection, Detector, Sampling
@@ -57,6 +57,17 @@ def test_it_learns_to_tell_nodules_and_leaves_its_generator_alone(kind):
     assert np.array_equal(scored.centres_mm, on_nodule_and_beside.centres_mm)
     assert len(rescore(task.network, scan, marks())) == 0
     torch.testing.assert_close(copy_weights(generator), before, atol=0, rtol=0)
+
+
+def test_a_candidates_score_takes_in_other_poses_and_depends_on_no_other_candidate():
+    detector = Detector(kind="multi-view-cnn", candidates_from="rfcn")
+    network, scan = MultiView(detector, random_network()), labelled_scans(1)[0].open()
+    candidates = marks([22, 52, 58, 12, 0.1], [10, 30, 68, 12, 0.9])
+    together = rescore(network, scan, candidates).probabilities
+    assert rescore(network, scan, candidates[1:]).probabilities == pytest.approx(together[1:])
+    assert rescore(network, scan, candidates, poses=1).probabilities[0] != pytest.approx(
+        together[0]
+    )
 
 
 @pytest.mark.parametrize(

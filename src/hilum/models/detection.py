@@ -17,22 +17,42 @@ Network = TwoStage | MultiView
 
 
 def networks_of(bundle: Bundle[DetectionCard], device: torch.device) -> list[Network]:
-    networks, spacing_mm = [], bundle.card.preprocessing.spacing_mm
+    """Members that carry the same two-stage detector share one copy of it."""
+    networks: list[Network] = []
+    spacing_mm = bundle.card.preprocessing.spacing_mm
     for member, weights in zip(bundle.card.members, bundle.weights, strict=True):
         searcher = TwoStage(member.generator or member.detector, spacing_mm, member.anchors_mm)
         network: Network = MultiView(member.detector, searcher) if member.generator else searcher
         load_weights(network, weights)
-        networks.append(place(network, device))
+        place(network, device)
+        shared = next((s for s in map(_searcher, networks) if _alike(s, searcher)), searcher)
+        if isinstance(network, MultiView):
+            network.generator = shared
+        networks.append(network if member.generator else shared)
     return networks
 
 
 def search(network: Network, scan: PreparedScan, tile_megavoxels: float) -> Detections:
-    if isinstance(network, TwoStage):
-        return detect_both_ways(network, scan, tile_megavoxels)
-    proposals = detect_both_ways(network.generator, scan, tile_megavoxels).marks
-    candidates = rescore(network, scan, proposals)
-    return Detections(proposals, candidates, candidates.best_first())
+    return _judged(network, scan, detect_both_ways(_searcher(network), scan, tile_megavoxels))
 
 
 def find_nodules(networks: list[Network], scan: PreparedScan, tile_megavoxels: float) -> Marks:
-    return weighted_box_clustering([search(net, scan, tile_megavoxels).marks for net in networks])
+    found = {s: detect_both_ways(s, scan, tile_megavoxels) for s in {*map(_searcher, networks)}}
+    marks = [_judged(network, scan, found[_searcher(network)]).marks for network in networks]
+    return weighted_box_clustering(marks)
+
+
+def _judged(network: Network, scan: PreparedScan, found: Detections) -> Detections:
+    if isinstance(network, TwoStage):
+        return found
+    candidates = rescore(network, scan, found.marks)
+    return Detections(found.marks, candidates, candidates.best_first())
+
+
+def _searcher(network: Network) -> TwoStage:
+    return network if isinstance(network, TwoStage) else network.generator
+
+
+def _alike(one: TwoStage, other: TwoStage) -> bool:
+    mine, theirs = ([*network.parameters(), *network.buffers()] for network in (one, other))
+    return len(mine) == len(theirs) and all(map(torch.equal, mine, theirs))

@@ -2,18 +2,25 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
+from hilum.detection.augmentation import random_pose
 from hilum.detection.multi_view.networks import MultiView
-from hilum.detection.multi_view.samples import upright_planes
+from hilum.detection.multi_view.samples import turned_planes
 from hilum.imaging.geometry import Marks
 from hilum.imaging.prepared import PreparedScan
 
+POSES = 4  # since a vessel may happen to leave all nine planes of one
+
 
 @torch.inference_mode()
-def rescore(network: MultiView, scan: PreparedScan, candidates: Marks) -> Marks:
+def rescore(network: MultiView, scan: PreparedScan, candidates: Marks, poses: int = POSES) -> Marks:
+    """By the mean logit of each candidate upright and in some other poses, always the same."""
     if not len(candidates):
         return candidates
-    planes = upright_planes(scan, candidates.rows(), network.pixels)
-    logits = network.eval()(planes.to(next(network.parameters()).device))
+    rng, device = np.random.default_rng(0), next(network.parameters()).device
+    turns = [np.eye(3), *(random_pose(rng)[0] for _ in range(poses - 1))]
+    views = (turned_planes(scan, candidates.rows(), network.pixels, turn) for turn in turns)
+    logits = torch.stack([network.eval()(planes.to(device)) for planes in views]).mean(dim=0)
     return replace(candidates, probabilities=logits.double().sigmoid().cpu().numpy())

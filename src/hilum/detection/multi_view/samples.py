@@ -23,9 +23,9 @@ def _view(box: Floats, pixels: int, turn: Floats, scale: float) -> View:
     return View(box[:3], turn, scale, [pixels] * 3, np.full(3, side_mm / pixels))
 
 
-def upright_planes(scan: PreparedScan, boxes: Floats, pixels: int) -> Tensor:
+def turned_planes(scan: PreparedScan, boxes: Floats, pixels: int, turn: Floats) -> Tensor:
     """(box, plane, pixels, pixels), of rows that begin x, y, z, diameter."""
-    return planes_of(torch.stack([_view(box, pixels, np.eye(3), 1).cut(scan) for box in boxes]))
+    return planes_of(torch.stack([_view(box, pixels, turn, 1).cut(scan) for box in boxes]))
 
 
 class Candidates(Dataset[dict[str, Tensor]]):

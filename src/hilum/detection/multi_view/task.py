@@ -83,6 +83,6 @@ class MultiViewTask:
         """The candidates stay the same."""
 
     def _mark_rows(self, searched: SearchedScan) -> list[list[float]]:
-        marks = rescore(self.network, searched.scan.open(), searched.candidates)
+        marks = rescore(self.network, searched.scan.open(), searched.candidates, poses=1)
         rows: list[list[float]] = marks.rows().tolist()
         return rows

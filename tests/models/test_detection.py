@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from hilum.detection.clustering import weighted_box_clustering
+from hilum.detection.multi_view.networks import MultiView
+from hilum.models import detection
+from hilum.models.bundle import Bundle
+from hilum.models.cards.detection import DetectionCard, Member
+from hilum.spec.detection import Detector, Preprocessing
+from tests.support.scans import TINY, noisy_scan, random_network
+
+VIEWS = Detector(kind="multi-view-cnn", candidates_from="rfcn", views={"pixels": 9})
+ORIGIN = {"learning_rate": 1, "validation_score": 0, "fold": "", "trained_as": ""}
+
+
+def loaded(*networks):
+    facts = ORIGIN | {"seen_patients": [], "seen_scans": [], "anchors_mm": [5, 20]}
+    members = [
+        Member(detector=VIEWS, generator=TINY, **facts)
+        if isinstance(network, MultiView)
+        else Member(detector=TINY, **facts)
+        for network in networks
+    ]
+    preprocessing = Preprocessing(spacing_mm=[1, 1, 1])
+    card = DetectionCard(preprocessing=preprocessing, members=members, provenance={})
+    weights = [{k: v.numpy() for k, v in network.state_dict().items()} for network in networks]
+    return detection.networks_of(Bundle(card, weights), torch.device("cpu"))
+
+
+@pytest.mark.parametrize(("change", "searches"), [(0, 1), (0.5, 2)])
+def test_a_detector_and_its_reducer_share_a_search(change, searches, monkeypatch):
+    generator, scan = random_network(), noisy_scan(balls=[[10, 40, 50, 8]])
+    generator.second_stage.judge.bias.data += change
+    members = MultiView(VIEWS, generator), random_network()
+    apart = [detection.search(*loaded(member), scan, 99).marks for member in members]
+
+    calls, real = [], detection.detect_both_ways
+    monkeypatch.setattr(detection, "detect_both_ways", lambda *a: calls.append(1) or real(*a))
+    together = detection.find_nodules(loaded(*members), scan, 99)
+    assert len(calls) == searches
+    assert len(together) > 5
+    assert together.rows() == pytest.approx(weighted_box_clustering(apart).rows())
