@@ -18,12 +18,12 @@ spec:
     validationShare: 0.1  # one subset of the other nine
   detection:
     preprocessing:
-      spacingMm: [0.8, 0.8, 1.0]
+      spacingMm: [0.8, 0.8, 1.25]
     sampling:
       patchVoxels: [96, 96, 80]
     models:
       - name: rfcn
-        backbone: {kind: densenet, layers: [2, 4, 4], channels: 32, growth: 32}
+        backbone: {kind: densenet, layers: [1, 4, 4], channels: 32, growth: 32}
         pyramid: true
         anchors: {kind: kmeans, count: 3}
         loss: focal

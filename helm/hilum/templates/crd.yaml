@@ -224,7 +224,7 @@ spec:
                         maxItems: 3
                         minItems: 3
                         type: array
-                        description: 'Voxel size along x, y and z that scans are resampled to. Default: [0.8, 0.8, 1.0].'
+                        description: 'Voxel size along x, y and z that scans are resampled to. Default: [0.8, 0.8, 1.25].'
                         items:
                           maximum: 5
                           minimum: 0.4
@@ -313,7 +313,7 @@ spec:
                               maxItems: 4
                               minItems: 2
                               type: array
-                              description: '3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16. Default: [2, 4, 4].'
+                              description: '3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16. Default: [1, 4, 4].'
                               items:
                                 type: integer
                                 minimum: 0
@@ -333,7 +333,7 @@ spec:
                           description: 'Whether a feature pyramid joins the stages. Without it the heads see only the last. Default: true.'
                         headChannels:
                           type: integer
-                          description: 'Width of the pyramid and of both heads. Default: 96.'
+                          description: 'Width of the pyramid and of both heads. Default: 64.'
                           minimum: 0
                           exclusiveMinimum: true
                         anchors:
@@ -415,7 +415,7 @@ spec:
                   message: give each model a name of its own, other than 'ensemble'
                 - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, (has(m.name) ? m.name : "rfcn") == n))'
                   message: ensemble.members must name models
-                - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, has(m.candidatesFrom) || self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([2, 4, 4]))]))'
+                - rule: '!self.?sampling.?patchVoxels.hasValue() || !has(self.models) || self.models.all(m, has(m.candidatesFrom) || self.sampling.patchVoxels.all(v, v % [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([1, 4, 4]))] == 0 && v > [1, 2, 4, 8, 16][size(m.?backbone.?layers.orValue([1, 4, 4]))]))'
                   message: sampling.patchVoxels must be multiples of the last stage's stride, and larger
               segmentation:
                 type: object
@@ -882,7 +882,7 @@ spec:
                     exclusiveMinimum: true
                   tileMegavoxels:
                     type: number
-                    description: 'Size of the pieces that a whole scan is searched in. It sets memory, not results. Default: 16.'
+                    description: 'Size of the pieces that a whole scan is searched in. It sets memory, not results. Default: 64.'
                     minimum: 0
                     exclusiveMinimum: true
                   stallTimeoutS:

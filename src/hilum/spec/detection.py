@@ -12,7 +12,7 @@ from hilum.spec.models import Model, check_models
 
 class Preprocessing(LungMasking):
     spacing_mm: list[Annotated[float, Field(ge=0.4, le=5)]] = Field(
-        default=[0.8, 0.8, 1.0], min_length=3, max_length=3
+        default=[0.8, 0.8, 1.25], min_length=3, max_length=3
     )
     """Voxel size along x, y and z that scans are resampled to."""
     lung_mask: str = Field(default=THRESHOLD, min_length=1, max_length=1000)
@@ -22,7 +22,7 @@ class Preprocessing(LungMasking):
 class Backbone(Block):
     kind: Literal["densenet", "resnet"] = "densenet"
     """Dense blocks, or residual blocks of the same depth."""
-    layers: list[PositiveInt] = Field(default=[2, 4, 4], min_length=2, max_length=4)
+    layers: list[PositiveInt] = Field(default=[1, 4, 4], min_length=2, max_length=4)
     """3×3×3 convolutions in each stage. The stages have strides 2, 4, 8 and 16."""
     channels: PositiveInt = 32
     """Width at the start of the first stage. Each later stage doubles it."""
@@ -58,7 +58,7 @@ class Detector(Model):
     backbone: Backbone = Backbone()
     pyramid: bool = True
     """Whether a feature pyramid joins the stages. Without it the heads see only the last."""
-    head_channels: PositiveInt = 96
+    head_channels: PositiveInt = 64
     """Width of the pyramid and of both heads."""
     anchors: Anchors = Anchors()
     loss: Literal["focal", "cross-entropy"] = "focal"
