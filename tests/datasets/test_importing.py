@@ -132,7 +132,7 @@ def test_other_content_is_overwritten_only_when_asked(target, tmp_path, monkeypa
 
 @pytest.mark.parametrize("content", [b"mine", LARGE], ids=["small", "large"])
 def test_a_file_that_appears_meanwhile_is_kept(target, tmp_path, monkeypatch, content):
-    monkeypatch.setattr(importing, "post_notice", lambda *_: target.write("a", b"theirs"))
+    monkeypatch.setattr(importing, "post_notices", lambda *_: target.write("a", b"theirs"))
     with pytest.raises(RefusalError, match="has appeared meanwhile"):
         bring(target, write_files(tmp_path / "in", {"a": content}))
     assert contents(target) == {"a": b"theirs"}
@@ -141,7 +141,7 @@ def test_a_file_that_appears_meanwhile_is_kept(target, tmp_path, monkeypatch, co
 
 def test_a_file_that_is_still_growing_does_not_land(folder, tmp_path, monkeypatch):
     source = write_files(tmp_path / "in", {"a": b"1"})
-    monkeypatch.setattr(importing, "post_notice", lambda *_: write_files(source, {"a": b"12"}))
+    monkeypatch.setattr(importing, "post_notices", lambda *_: write_files(source, {"a": b"12"}))
     with pytest.raises(RefusalError, match="a is changing"):
         bring(folder, source)
     assert not contents(folder)
@@ -162,6 +162,20 @@ def test_a_damaged_member_never_lands_and_holds_runs_off_until_it_is_mended(targ
         visible_entries(target)
     assert bring(target, write_zip(archive, files)).copied == 2
     assert [entry.key for entry in visible_entries(target)] == ["big", "other", "small", "whole"]
+
+
+def test_a_run_on_a_folder_below_the_target_is_held_off_too(target, tmp_path):
+    files = {"site/ct/1.dcm": b"first", "site/ct/2.dcm": b"voxels", "table.csv": b"1"}
+    archive = write_zip(tmp_path / "a.zip", files, zipfile.ZIP_STORED)
+    archive.write_bytes(archive.read_bytes().replace(b"voxels", b"pixels"))
+    with pytest.raises(RefusalError, match="is damaged"):
+        bring(target, archive)
+    for below in ("site", "site/ct"):
+        with pytest.raises(RefusalError, match="has not finished"):
+            visible_entries(open_store(target.uri_of(below)))
+
+    bring(target, write_zip(archive, files))
+    assert [entry.key for entry in visible_entries(target)] == [*files]
 
 
 def in_directory(offset, value):

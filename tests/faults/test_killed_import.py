@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from botocore.client import BaseClient
 
-from hilum.datasets import importing
+from hilum.datasets import import_state, importing
 from hilum.datasets.discovery import UNFINISHED_IMPORT
 from hilum.datasets.import_state import RECEIPTS_FILE
 from hilum.store import open_store
@@ -44,7 +44,7 @@ def import_until(moment, sources, uri):
     for name in ("hardlink_to", "replace", "unlink"):
         watch(Path, name)
     watch(BaseClient, "_make_api_call", lambda _, call, __: call[:3] not in ("Get", "Hea", "Lis"))
-    importing.PARALLEL_FILES = 1
+    importing.PARALLEL_FILES = import_state.PARALLEL_NOTICES = 1
     importing.import_files(sources, open_store(uri), replace=True)
     os._exit(0)
 
@@ -68,10 +68,14 @@ def test_an_import_that_is_killed_anywhere_loses_nothing_and_completes(kind, req
             break
 
         left = contents(target)
-        data = {key: left[key] for key in left if not key.startswith(UNFINISHED_IMPORT)}
+        data = {key: left[key] for key in left if UNFINISHED_IMPORT not in key}
         assert data.keys() >= BEFORE.keys()
         assert all(data[key] in (BEFORE.get(key), AFTER[key]) for key in data)
         assert data != left or data in (BEFORE, AFTER), "runs would take it for whole"
+        if left == BEFORE:  # the first notice's own draft cannot be told from another import's
+            for draft in list(target.unfinished("scan")):
+                assert draft.size < 1000
+                target.discard(draft)
         left_a_part |= any(target.unfinished("scan", PACKED))
 
         done = importing.import_files(sources, target, replace=True)

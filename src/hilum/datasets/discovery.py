@@ -50,8 +50,8 @@ def visible_entries(source: Store, foreign: Set[str] = FOREIGN_FOLDERS) -> list[
     if notices := [entry.key for entry in entries if f"/{UNFINISHED_IMPORT}" in f"/{entry.key}"]:
         raise RefusalError(
             f"An import to {source.uri} has not finished, so scans may lack slices. Let it end or "
-            f"run it again. {source.uri_of(notices[0])} lists its files; to give it up, delete "
-            "those and the list."
+            f"run it again. Each folder has a list of its files, like {source.uri_of(notices[0])}; "
+            "to give the import up, delete those files and the lists."
         )
     entries = [e for e in entries if not foreign & set(e.key.lower().split("/"))]
     if any(NOT_UTF8.search(entry.key) for entry in entries):

@@ -1,8 +1,12 @@
 """What an import keeps at its target, beside the data."""
 
 import hashlib
+import posixpath
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Set
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -12,6 +16,9 @@ from hilum.store import Entry, Store
 
 RECEIPTS_FILE = ".hilum-receipts"
 SAVE_EVERY_S = 10
+PARALLEL_NOTICES = 8
+
+Answer = TypeVar("Answer")
 
 
 class Notice(BaseModel):
@@ -42,23 +49,50 @@ class Receipts:
         self._saved_at, self._saved_count = time.monotonic(), len(self._digests)
 
 
-def post_notice(target: Store, notice: Notice) -> None:
-    """Runs refuse a source that has one, since half a DICOM series looks like a whole scan."""
-    name = f"{UNFINISHED_IMPORT}{_digest(*sorted(notice.files)).decode()}.json"
-    target.write(name, notice.model_dump_json(indent=1).encode())
+def post_notices(target: Store, files: Iterable[str], replacing: Set[str]) -> None:
+    """Runs refuse a source that has one, since half a DICOM series looks like a whole scan.
+
+    Each folder gets its own, as a run may be given any folder below the target.
+    """
+    notices: dict[str, Notice] = defaultdict(lambda: Notice(files=set(), replacing=set()))
+    for key in files:
+        folder, name = posixpath.split(key)
+        notices[folder].files.add(name)
+        if key in replacing:
+            notices[folder].replacing.add(name)
+
+    def post(folder: str, notice: Notice) -> None:
+        name = f"{UNFINISHED_IMPORT}{_digest(*sorted(notice.files)).decode()}.json"
+        target.write(posixpath.join(folder, name), notice.model_dump_json(indent=1).encode())
+
+    _for_each(post, notices, notices.values())
 
 
 def notices_among(target: Store, keys: Iterable[str]) -> dict[str, Notice]:
-    found = {key: target.read_if_present(key) for key in keys if key.startswith(UNFINISHED_IMPORT)}
-    return {key: Notice.model_validate_json(text) for key, text in found.items() if text}
+    """With their files named by their keys in `target`."""
+    notices = {}
+    own = [key for key in keys if posixpath.basename(key).startswith(UNFINISHED_IMPORT)]
+    for key, text in zip(own, _for_each(target.read_if_present, own), strict=True):
+        if text:
+            notice = notices[key] = Notice.model_validate_json(text)
+            notice.files, notice.replacing = (
+                {posixpath.join(posixpath.dirname(key), name) for name in names}
+                for names in (notice.files, notice.replacing)
+            )
+    return notices
 
 
 def remove_met_notices(target: Store, imported: set[str]) -> None:
     """Any import may have brought their new files, but one to replace is there either way."""
     present = {entry.key for entry in target.entries()}
-    for key, notice in notices_among(target, present).items():
-        if notice.files <= present and notice.replacing <= imported:
-            target.delete(key)
+    notices = notices_among(target, present).items()
+    met = [key for key, one in notices if one.files <= present and one.replacing <= imported]
+    _for_each(target.delete, met)
+
+
+def _for_each(call: Callable[..., Answer], *arguments: Iterable[object]) -> list[Answer]:
+    with ThreadPoolExecutor(PARALLEL_NOTICES) as pool:
+        return list(pool.map(call, *arguments))
 
 
 def _digest(*words: str) -> bytes:

@@ -12,10 +12,9 @@ from typing import NamedTuple, TypeVar
 from hilum.datasets.archives import UnreadableError
 from hilum.datasets.arrivals import Arrival, arrivals_from, refuse_mixing
 from hilum.datasets.import_state import (
-    Notice,
     Receipts,
     notices_among,
-    post_notice,
+    post_notices,
     remove_met_notices,
 )
 from hilum.errors import RefusalError, some
@@ -62,7 +61,7 @@ def import_files(sources: Sequence[str], target: Store, *, replace: bool = False
         _discard_leftovers(target, keys, pending)
     if pending:
         stale = {arrival.key for arrival in differing}
-        post_notice(target, Notice(files={arrival.key for arrival in pending}, replacing=stale))
+        post_notices(target, (arrival.key for arrival in pending), stale)
         _copy_all(pending, stale, target, receipts)
     receipts.save()
     remove_met_notices(target, keys)
