@@ -79,8 +79,9 @@ class FocalLossPerMatch(FocalLoss):
 class SmallDetector(RetinaNetDetector):
     """Mends ATSS's matches in two ways.
 
-    On one level it leaves a few nodules unmatched, which get their best anchor. And anchors in a
-    target's `ignored` boxes are not background, as marks there are no mistakes.
+    On one level it leaves a few nodules unmatched, which get their best anchor. And unmatched
+    anchors in a target's `ignored` boxes, which lie on nodules and excluded findings, are not
+    background: that would teach it to doubt the plainest nodules.
     """
 
     def compute_anchor_matched_idxs(self, anchors, targets, num_anchor_locs_per_level):

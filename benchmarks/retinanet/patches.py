@@ -53,7 +53,7 @@ def _patch(scan, findings, point_mm, shape, rng):
         return corners[is_inside], corners[is_near & ~is_inside]
 
     inside = boxes(findings.nodules)[0]
-    ignored = np.vstack([boxes(findings.nodules, 2)[1], *boxes(findings.excluded, 2)])
+    ignored = np.vstack([*boxes(findings.nodules, 2), *boxes(findings.excluded, 2)])
     target = {
         "boxes": torch.tensor(inside).float(),
         "labels": torch.zeros(len(inside), dtype=torch.long),

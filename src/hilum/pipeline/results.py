@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,9 @@ from hilum.errors import HilumError
 from hilum.pipeline.step import digest
 from hilum.store import Store
 from hilum.store.folder import sha256_of
+
+# It lies beside the result until there is one.
+CHECKPOINT = re.compile(r"checkpoint-(?P<number>\d+)-(?P<sha256>[0-9a-f]{64})\.safetensors")
 
 Record = TypeVar("Record", bound=BaseModel)
 

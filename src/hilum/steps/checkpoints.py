@@ -5,10 +5,9 @@ import re
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from hilum.errors import HilumError
+from hilum.pipeline.results import CHECKPOINT
 from hilum.store import Store
 from hilum.telemetry import log
-
-NAME = re.compile(r"checkpoint-(?P<number>\d+)-(?P<sha256>[0-9a-f]{64})\.safetensors")
 
 
 class StoredCheckpoints:
@@ -65,7 +64,9 @@ class StoredCheckpoints:
 
     def _newest_first(self) -> list[re.Match[str]]:
         names = (e.key.removeprefix(f"{self._folder}/") for e in self._store.entries(self._folder))
-        return [found for name in sorted(names, reverse=True) if (found := NAME.fullmatch(name))]
+        return [
+            found for name in sorted(names, reverse=True) if (found := CHECKPOINT.fullmatch(name))
+        ]
 
     def _delete(self, checkpoints: list[re.Match[str]]) -> None:
         for found in checkpoints:

@@ -1,5 +1,6 @@
 """What a running step has to hand."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import IndexSummary
 from hilum.spec.run import RunSpec
 from hilum.store import Store
+from hilum.telemetry import progress
 
 
 @dataclass
@@ -57,6 +59,16 @@ class Context:
 
     def input(self, step_name: str, file: str) -> Path:
         return self.result_of(step_name).files.fetch(self.store, self.scratch, file) / file
+
+    def do_share(self, keys: Mapping[str, str], work: Callable[[str], None]) -> bool:
+        """Work on this shard's scans whose keys lack a result. Returns whether all now have one."""
+        mine = list(keys)[self.shard :: self.step.shards]
+        for done, scan in enumerate(mine, 1):
+            if not self.results.find(keys[scan]):
+                work(scan)
+            progress(f"shard {self.shard + 1} of {self.step.shards}", done, len(mine))
+        # Each shard looks only after its own writes, so the last one cannot miss any.
+        return all(self.results.find(key) for key in keys.values())
 
     def publish(self, summary: BaseModel | None = None) -> None:
         files = self.results.upload(self.step.key, self.output)

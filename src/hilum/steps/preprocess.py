@@ -14,7 +14,7 @@ from hilum.steps.context import Context
 from hilum.steps.refusals import summary_of
 from hilum.store import Store, open_store
 from hilum.store.folder import sha256_of
-from hilum.telemetry import log, progress
+from hilum.telemetry import log
 
 # Takes a case, its files and a folder to write to. It may raise RefusalError.
 Preparer = Callable[[Case, list[Path], Path], ScanRecord]
@@ -35,15 +35,12 @@ def prepare_share(
         for scan, case in cases.items()
         if not case.refusal
     }
-    mine = list(keys)[context.shard :: context.step.shards]
-    for done, scan in enumerate(mine, 1):
-        if not context.results.find(keys[scan]):
-            source = opened(context.manifest.source_of(cases[scan]))
-            _prepare(context, source, cases[scan], keys[scan], prepare)
-        progress(f"shard {context.shard + 1} of {context.step.shards}", done, len(mine))
 
-    # Each shard looks only after its own writes, so the last one cannot miss any.
-    if not all(context.results.find(key) for key in keys.values()):
+    def work(scan: str) -> None:
+        source = opened(context.manifest.source_of(cases[scan]))
+        _prepare(context, source, cases[scan], keys[scan], prepare)
+
+    if not context.do_share(keys, work):
         return None
     return {
         scan: ScanRecord.model_validate(context.results[keys[scan]].summary | {"key": keys[scan]})

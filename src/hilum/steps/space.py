@@ -16,7 +16,7 @@ from hilum.pipeline.step import Step
 from hilum.settings import read_settings
 from hilum.spec.run import RunSpec
 from hilum.steps.preprocess import Preparer, prepared_key
-from hilum.steps.streaming import SHARE_FOR_SCANS
+from hilum.steps.streaming import SHARE_FOR_SCANS, readers_of, window_sizes
 from hilum.steps.tasks import task_function
 from hilum.store import Store, open_store
 from hilum.store.base import Entry
@@ -71,9 +71,9 @@ class ScanSpace:
         )
         if not spec.detection:
             return whole
-        readers = step.processes * max(spec.resources.loader_workers, 1)
-        at_once = max(spec.detection.sampling.scans_at_once + SCANS_AHEAD, readers) + 1
-        return min(whole, sum(largest[:at_once])) / SHARE_FOR_SCANS
+        at_once = spec.detection.sampling.scans_at_once + SCANS_AHEAD
+        window = window_sizes(largest, at_once, readers_of(spec, step))
+        return min(whole, sum(window)) / SHARE_FOR_SCANS
 
 
 def _is_bucket(uri: str) -> bool:

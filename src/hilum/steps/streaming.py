@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,9 @@ from typing import NamedTuple
 from hilum.datasets.manifest import Case
 from hilum.errors import RefusalError
 from hilum.imaging.prepared import ScanOpener
+from hilum.pipeline.step import Step
 from hilum.settings import read_settings
+from hilum.spec.run import RunSpec
 from hilum.steps.context import Context
 from hilum.steps.scan_cache import ScanCache, Slot, open_mapped
 from hilum.steps.scan_fetcher import Fetcher
@@ -60,10 +62,19 @@ def _room_bytes(context: Context) -> int:
     return int(SHARE_FOR_SCANS * min(limits))
 
 
-def _require_room(context: Context, sizes_bytes: list[int], at_once: int, room_bytes: int) -> None:
+def window_sizes(sizes_bytes: Iterable[float], at_once: int, readers: int) -> list[float]:
+    """Of the largest scans that may have to be in scratch space together."""
     # Each reader may hold one scan while it waits for another, which must then still fit.
-    readers = context.step.processes * max(context.spec.resources.loader_workers, 1)
-    largest = sorted(sizes_bytes, reverse=True)[: max(at_once, readers) + 1]
+    return sorted(sizes_bytes, reverse=True)[: max(at_once, readers) + 1]
+
+
+def readers_of(spec: RunSpec, step: Step) -> int:
+    return step.processes * max(spec.resources.loader_workers, 1)
+
+
+def _require_room(context: Context, sizes_bytes: list[int], at_once: int, room_bytes: int) -> None:
+    readers = readers_of(context.spec, context.step)
+    largest = window_sizes(sizes_bytes, at_once, readers)
     if sum(largest) > room_bytes:
         needed_gib = math.ceil(1000 * sum(largest) / SHARE_FOR_SCANS / GIB) / 1000
         setting = (

@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hilum.pipeline.catalogue import ID, PARALLEL_READS
-from hilum.pipeline.results import DamagedError, Files, Result, Results, unsealed
+from hilum.pipeline.results import CHECKPOINT, DamagedError, Files, Result, Results, unsealed
 from hilum.store import Held
 
 IN_A_STEP = re.compile(rf"(?P<step>steps/[a-z]+/([0-9a-f]{{32}}|{ID}))/.+")
 ATTEMPT_LIST = re.compile(r"[0-9a-f]{12}\.json")
-CHECKPOINT = re.compile(r"checkpoint-\d+-[0-9a-f]{64}\.safetensors")
 
 
 @dataclass

@@ -15,13 +15,12 @@ from hilum.steps.context import Context
 from hilum.steps.refusals import summary_of
 from hilum.steps.startup import importing
 from hilum.steps.tasks import task_function
-from hilum.telemetry import progress
 from hilum.training.devices import require_device
 
 
 def predict(context: Context) -> None:
     context = Applying.of(context)
-    manifest, records, results = context.manifest, context.records, context.results
+    manifest, records = context.manifest, context.records
     parts = dict.fromkeys(manifest.cases, WHOLE)
     parts |= {scan: fold.name for fold in manifest.folds for scan in fold.test}
     keys = {
@@ -31,14 +30,11 @@ def predict(context: Context) -> None:
     }
 
     answerer_for = lru_cache(1)(lambda part: _answerer(context, part))
-    mine = list(keys)[context.shard :: context.step.shards]
-    for done, scan in enumerate(mine, 1):
-        if not results.find(keys[scan]):
-            _answer(context, manifest.cases[scan], keys[scan], answerer_for(parts[scan]))
-        progress(f"shard {context.shard + 1} of {context.step.shards}", done, len(mine))
 
-    # Each shard looks only after its own writes, so the last one cannot miss any.
-    if all(results.find(key) for key in keys.values()):
+    def work(scan: str) -> None:
+        _answer(context, manifest.cases[scan], keys[scan], answerer_for(parts[scan]))
+
+    if context.do_share(keys, work):
         answers = {scan: _joined(context, records[scan], keys.get(scan)) for scan in manifest.cases}
         (context.output / RECORDS_FILE).write_bytes(ANSWERS.dump_json(answers))
         context.publish(summary_of(manifest, answers))
