@@ -96,7 +96,8 @@ class Stages(nn.Module):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         """(batch, 1, x, y, z) to the features of each stage after the first, finest first."""
-        first, (entry, block), *later = self.stages
+        first, second, *later = self.stages
+        entry, block = second.children()
         start = nn.Sequential(first, entry)
         outputs = [block(start(image) if self.training else self._in_pieces(start, image))]
         for stage in later:
@@ -107,7 +108,7 @@ class Stages(nn.Module):
         """The first stage takes most of the memory, but sees so little that pieces waste little."""
 
         def features_of(piece: Tile) -> list[Tensor]:
-            return [start(image[..., *box(piece.start, piece.stop)]).movedim(1, -1)]
+            return [start(image[:, :, *box(piece.start, piece.stop)]).movedim(1, -1)]
 
         shape = np.array(image.shape[2:])
         pieces = tiles(shape, self.strides[1], self._first_reach_voxels, PIECE_VOXELS)
