@@ -1,6 +1,6 @@
 """A MONAI RetinaNet, trained and scored on the implant benchmark within a budget of CPU time.
 
-    python -m benchmarks.retinanet BENCH --out DIR [--core-minutes 32] [--threads 1]
+    python -m benchmarks.retinanet BENCH --out DIR [--core-minutes 60] [--threads 1]
 
 Subsets 2 to 4 train, 5 validates, and 0 and 1 are tested. docs/benchmarks.md has the method.
 """
@@ -45,13 +45,13 @@ def load(bench, subsets, recipe):
     }
 
 
-def evaluate(detector, scans, path):
+def evaluate(detector, scans, title):
     marks = {name: search(detector, scan) for name, (scan, _) in scans.items()}
-    path.write_text(write_marks(marks))
     result = score([match(marks[name], findings) for name, (_, findings) in scans.items()])
     low, high = result.cpm_ci
     sensitivities = " ".join(f"{value:.3f}" for value in result.sensitivity.values())
-    print(f"{path}: CPM {result.cpm:.3f} ({low:.3f} to {high:.3f}), from {sensitivities}")
+    print(f"{title}: CPM {result.cpm:.3f} ({low:.3f} to {high:.3f}), from {sensitivities}")
+    return result.cpm, marks
 
 
 def main(options, recipe):
@@ -73,11 +73,17 @@ def main(options, recipe):
     if left_s <= 0:
         raise SystemExit("Preprocessing and searching use up the budget. Raise --core-minutes.")
 
-    train(detector, training, recipe, left_s, options.seed)
-    weights = {name: value.contiguous() for name, value in detector.state_dict().items()}
+    epochs = []
+    for _ in train(detector, training, recipe, left_s, options.seed):
+        weights = {k: value.contiguous().clone() for k, value in detector.state_dict().items()}
+        epochs.append((*evaluate(detector, splits["validation"], "validation"), weights))
+    _, marks, weights = max(epochs, key=lambda epoch: epoch[0])
     save_file(weights, options.out / "weights.safetensors")
-    for name, scans in splits.items():
-        evaluate(detector, scans, options.out / f"{name}-marks.csv")
+    (options.out / "validation-marks.csv").write_text(write_marks(marks))
+    if "test" in splits:
+        detector.load_state_dict(weights)
+        _, marks = evaluate(detector, splits["test"], "test")
+        (options.out / "test-marks.csv").write_text(write_marks(marks))
     print(f"{time.process_time() / 60:.1f} core-minutes in all, {left_s / 60:.1f} of them training")
 
 
@@ -85,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("bench", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--core-minutes", type=float, default=32, help="for the whole process")
+    parser.add_argument("--core-minutes", type=float, default=60, help="for the whole process")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-test", action="store_true", help="for trials: validation alone")

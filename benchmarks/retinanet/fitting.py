@@ -11,6 +11,7 @@ from benchmarks.retinanet.patches import batches, scaled
 from hilum.imaging.geometry import Marks
 
 WARMUP_SHARE = 0.04
+EPOCHS = 5
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,22 @@ class Recipe:
 
 
 def train(detector, scans, recipe, cpu_seconds, seed):
-    """The rate warms up and then falls along a cosine, by the share of the time that is spent."""
+    """Pauses at the end of each of `EPOCHS` equal parts of the time, which goes on meanwhile.
+
+    The rate warms up and then falls along a cosine, by the share of the time that is spent.
+    """
     optimizer = torch.optim.AdamW(detector.parameters(), weight_decay=0.05, fused=True)
     detector.train()
-    began, losses, reports = time.process_time(), [], 1
+    began, losses, epoch = time.process_time(), [], 1
     for step, (images, targets) in enumerate(batches(scans, recipe, np.random.default_rng(seed))):
         spent = (time.process_time() - began) / cpu_seconds
-        if spent >= reports / 10:
+        if spent >= epoch / EPOCHS and losses:
             print(f"{spent:4.0%}  step {step}  losses {np.mean(losses, 0).round(4)}", flush=True)
-            losses, reports = [], reports + 1
-        if spent >= 1:
-            return
+            yield
+            if spent >= 1:
+                return
+            detector.train()
+            losses, epoch = [], epoch + 1
         share = min(spent / WARMUP_SHARE, (1 + math.cos(math.pi * spent)) / 2)
         optimizer.param_groups[0]["lr"] = recipe.learning_rate * share
         class_loss, box_loss = detector(images, targets).values()
