@@ -48,4 +48,3 @@ spec:
     processes: 2
     loaderWorkers: 0
     preprocessShards: 2
-    tileMegavoxels: 25

@@ -1,4 +1,5 @@
-# A small detector for two CPU cores, sized for the implant benchmark (docs/results.md).
+# A small detector and a reducer of its false positives, for half an hour on two CPU cores.
+# Sized for the implant benchmark (docs/results.md).
 #
 #   hilum run jobs/detection-cpu.yaml --source BENCH
 #
@@ -25,9 +26,15 @@ spec:
       - name: rfcn
         backbone: {layers: [1, 3, 2], channels: 16, growth: 16}
         headChannels: 32
+      - name: reducer
+        kind: multi-view-cnn
+        candidatesFrom: rfcn
+        rateFactor: 3
+    ensemble:
+      members: [rfcn, reducer]
   training:
     epochs: 5
-    stepsPerEpoch: 550
+    stepsPerEpoch: 750
     warmupSteps: 100
     optimiser: adamw
     learningRates: [0.004]
@@ -37,4 +44,3 @@ spec:
     processes: 2
     loaderWorkers: 0
     preprocessShards: 2
-    tileMegavoxels: 25
