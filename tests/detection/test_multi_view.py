@@ -70,6 +70,13 @@ def test_a_candidates_score_takes_in_other_poses_and_depends_on_no_other_candida
     )
 
 
+def test_a_stored_model_holds_no_default_that_its_kind_does_not_use():
+    reducer = Detector(kind="multi-view-cnn", candidates_from="rfcn")
+    assert Detector.model_validate_json(reducer.model_dump_json()) == reducer
+    assert reducer.model_dump().keys() & {"views", "backbone", "headChannels"} == {"views"}
+    assert Detector().model_dump().keys() & {"views", "headChannels"} == {"headChannels"}
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -1,8 +1,14 @@
 """The detection task. The defaults are the recipe for two 8 GB cards."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from hilum.spec.base import Block, Name
@@ -72,13 +78,26 @@ class Detector(Model):
 
     SHAPING = {"kind", "backbone", "pyramid", "head_channels", "bins", "views"}
 
+    @property
+    def _is_multi_view(self) -> bool:
+        return self.kind.startswith("multi-view")
+
+    @property
+    def _unused(self) -> tuple[str, ...]:
+        two_stage = ("backbone", "pyramid", "head_channels", "anchors", "loss", "bins")
+        return two_stage if self._is_multi_view else ("views",)
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Stored, they would be refused below as soon as one of their defaults changed."""
+        unused = {*self._unused, *map(to_camel, self._unused)}
+        return {key: value for key, value in dump(self).items() if key not in unused}
+
     @model_validator(mode="after")
     def _settings_suit_the_kind(self) -> Self:
-        is_multi_view = self.kind.startswith("multi-view")
-        if is_multi_view != (self.candidates_from is not None):
+        if self._is_multi_view != (self.candidates_from is not None):
             raise ValueError("the multi-view kinds need candidatesFrom, and the others take none")
-        two_stage = ("backbone", "pyramid", "head_channels", "anchors", "loss", "bins")
-        for name in two_stage if is_multi_view else ("views",):
+        for name in self._unused:
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{to_camel(name)} has no effect on {self.kind}; remove it")
         return self
