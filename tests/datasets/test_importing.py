@@ -197,6 +197,7 @@ def in_directory(offset, value):
         ({"a/../../b": "1"}, bytes, "no plain path"),
         ({"..\\b": "1"}, bytes, "no plain path"),
         ({"/b": "1"}, bytes, "no plain path"),
+        ({"a/hilum-import-unfinished-0.json": "{}"}, bytes, "had not finished"),
         ({"C:\\b": "1"}, bytes, "no plain path"),
         ({"a\nb": "1"}, bytes, "no plain path"),
         ({"__MACOSX/a": "1"}, bytes, "holds no files"),

@@ -50,7 +50,7 @@ class Receipts:
 
 
 def post_notices(target: Store, files: Iterable[str], replacing: Set[str]) -> None:
-    """Runs refuse a source that has one, since half a DICOM series looks like a whole scan.
+    """Runs refuse a source with a notice, since half a DICOM series looks like a whole scan.
 
     Each folder gets its own, as a run may be given any folder below the target.
     """
