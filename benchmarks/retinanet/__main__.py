@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import save_file
 
 from benchmarks.retinanet.detectors import small_detector
-from benchmarks.retinanet.fitting import Recipe, search, train
+from benchmarks.retinanet.fitting import Recipe, epochs_of_training, search
 from hilum.datasets.findings import read_excluded, read_nodules, write_marks
 from hilum.imaging.geometry import Findings, Spheres
 from hilum.imaging.preprocessing import prepare
@@ -74,17 +74,17 @@ def main(options, recipe):
         raise SystemExit("Preprocessing and searching use up the budget. Raise --core-minutes.")
 
     epochs = []
-    for _ in train(detector, training, recipe, left_s, options.seed):
+    for _ in epochs_of_training(detector, training, recipe, left_s, options.seed):
         weights = {k: value.contiguous().clone() for k, value in detector.state_dict().items()}
         epochs.append((*evaluate(detector, splits["validation"], "validation"), weights))
-    _, marks, weights = max(epochs, key=lambda epoch: epoch[0])
+    _, marks, weights = max(reversed(epochs), key=lambda epoch: epoch[0])
     save_file(weights, options.out / "weights.safetensors")
     (options.out / "validation-marks.csv").write_text(write_marks(marks))
     if "test" in splits:
         detector.load_state_dict(weights)
         _, marks = evaluate(detector, splits["test"], "test")
         (options.out / "test-marks.csv").write_text(write_marks(marks))
-    print(f"{time.process_time() / 60:.1f} core-minutes in all, {left_s / 60:.1f} of them training")
+    print(f"{time.process_time() / 60:.1f} core-minutes in all, {left_s / 60:.1f} of them fitting")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class Recipe:
     learning_rate: float = 0.005
 
 
-def train(detector, scans, recipe, cpu_seconds, seed):
+def epochs_of_training(detector, scans, recipe, cpu_seconds, seed):
     """Pauses at the end of each of `EPOCHS` equal parts of the time, which goes on meanwhile.
 
     The rate warms up and then falls along a cosine, by the share of the time that is spent.

@@ -1,6 +1,9 @@
 """Hilum's side from disk to marks: all that `hilum predict` does once it has read the model."""
 
+from functools import cache
+
 from benchmarks.speed.measuring import cost_of
+from hilum.detection.multi_view.networks import MultiView
 from hilum.detection.network import TwoStage
 from hilum.models.bundle import Bundle
 from hilum.models.cards.detection import DetectionCard, Member
@@ -9,9 +12,13 @@ from hilum.steps.detection.predict import predict
 from hilum.steps.predict import Request
 from hilum.telemetry import logging_to_stderr
 
+ANCHORS_MM = [5, 9, 18]
+ORIGIN = {"learning_rate": 0, "validation_score": 0, "fold": "", "trained_as": ""}
+ORIGIN |= {"seen_patients": [], "seen_scans": []}
+
 
 def search(scans, out, source):
-    """`source` is a model file, or a job whose first detector is taken with random weights."""
+    """`source` is a model file, or a job whose final model is made with random weights."""
     model = _untrained(source) if source.suffix == ".yaml" else Bundle.load(source)
 
     def run():
@@ -24,17 +31,15 @@ def search(scans, out, source):
 
 
 def _untrained(job):
-    settings, anchors_mm = load_run(job).spec.detection, [5, 9, 18]
-    network = TwoStage(settings.models[0], settings.preprocessing.spacing_mm, anchors_mm)
-    member = Member(
-        detector=settings.models[0],
-        anchors_mm=anchors_mm,
-        learning_rate=0,
-        validation_score=0,
-        fold="",
-        trained_as="",
-        seen_patients=[],
-        seen_scans=[],
-    )
-    card = DetectionCard(preprocessing=settings.preprocessing, members=[member], provenance={})
-    return Bundle(card, [{name: value.numpy() for name, value in network.state_dict().items()}])
+    settings = load_run(job).spec.detection
+    spacing_mm = settings.preprocessing.spacing_mm
+    searcher = cache(lambda name: TwoStage(settings.model(name), spacing_mm, ANCHORS_MM))
+    members, weights = [], []
+    for model in map(settings.model, settings.final_members):
+        source = model.candidates_from
+        network = MultiView(model, searcher(source)) if source else searcher(model.name)
+        generator = source and settings.model(source)
+        members.append(Member(detector=model, generator=generator, anchors_mm=ANCHORS_MM, **ORIGIN))
+        weights.append({name: value.numpy() for name, value in network.state_dict().items()})
+    card = DetectionCard(preprocessing=settings.preprocessing, members=members, provenance={})
+    return Bundle(card, weights)
