@@ -98,17 +98,17 @@ class Stages(nn.Module):
         """(batch, 1, x, y, z) to the features of each stage after the first, finest first."""
         first, second, *later = self.stages
         entry, block = second.children()
-        start = nn.Sequential(first, entry)
-        outputs = [block(start(image) if self.training else self._in_pieces(start, image))]
+        fine = nn.Sequential(first, entry)
+        outputs = [block(fine(image) if self.training else self._in_pieces(fine, image))]
         for stage in later:
             outputs.append(stage(outputs[-1]))
         return outputs
 
-    def _in_pieces(self, start: nn.Module, image: Tensor) -> Tensor:
+    def _in_pieces(self, fine: nn.Module, image: Tensor) -> Tensor:
         """The first stage takes most of the memory, but sees so little that pieces waste little."""
 
         def features_of(piece: Tile) -> list[Tensor]:
-            return [start(image[:, :, *box(piece.start, piece.stop)]).movedim(1, -1)]
+            return [fine(image[:, :, *box(piece.start, piece.stop)]).movedim(1, -1)]
 
         shape = np.array(image.shape[2:])
         pieces = tiles(shape, self.strides[1], self._first_reach_voxels, PIECE_VOXELS)

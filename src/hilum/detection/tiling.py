@@ -52,6 +52,6 @@ def joined(maps_of: Callable[[Tile], list[Tensor]], tiling: list[Tile]) -> list[
             if number == len(wholes):
                 cells = tiling[-1].stop // stride
                 wholes.append(part.new_empty(len(part), *cells, *part.shape[4:]))
-            start, stop, skipped = (corner // stride for corner in tile[:3])
+            start, stop, skipped = np.array([tile.core_start, tile.core_stop, tile.start]) // stride
             wholes[number][:, *box(start, stop)] = part[:, *box(start - skipped, stop - skipped)]
     return wholes

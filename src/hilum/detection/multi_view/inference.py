@@ -11,12 +11,12 @@ from hilum.detection.multi_view.samples import turned_planes
 from hilum.imaging.geometry import Marks
 from hilum.imaging.prepared import PreparedScan
 
-POSES = 4  # since a vessel may happen to leave all nine planes of one
+POSES = 4  # in any one, a vessel may run between the planes and look like a nodule
 
 
 @torch.inference_mode()
 def rescore(network: MultiView, scan: PreparedScan, candidates: Marks, poses: int = POSES) -> Marks:
-    """By the mean logit of each candidate upright and in some other poses, always the same."""
+    """Averages each candidate's logit over fixed poses, the first of them upright."""
     if not len(candidates):
         return candidates
     rng, device = np.random.default_rng(0), next(network.parameters()).device

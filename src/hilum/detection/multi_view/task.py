@@ -83,6 +83,7 @@ class MultiViewTask:
         """The candidates stay the same."""
 
     def _mark_rows(self, searched: SearchedScan) -> list[list[float]]:
+        # One pose ranks epochs well enough.
         marks = rescore(self.network, searched.scan.open(), searched.candidates, poses=1)
         rows: list[list[float]] = marks.rows().tolist()
         return rows
