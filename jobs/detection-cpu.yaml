@@ -34,7 +34,7 @@ spec:
       members: [rfcn, reducer]
   training:
     epochs: 5
-    stepsPerEpoch: 750
+    stepsPerEpoch: 700
     warmupSteps: 100
     optimiser: adamw
     learningRates: [0.004]
