@@ -22,6 +22,7 @@ from hilum.imaging.reading import read_ct
 from hilum.scoring.froc import score
 from hilum.scoring.matching import match
 from hilum.spec.detection import Preprocessing
+from hilum.training.checkpoints import copy_weights
 
 SUBSETS = {"training": "234", "validation": "5", "test": "01"}
 
@@ -75,8 +76,8 @@ def main(options, recipe):
 
     epochs = []
     for _ in epochs_of_training(detector, training, recipe, left_s, options.seed):
-        weights = {k: value.contiguous().clone() for k, value in detector.state_dict().items()}
-        epochs.append((*evaluate(detector, splits["validation"], "validation"), weights))
+        cpm, marks = evaluate(detector, splits["validation"], "validation")
+        epochs.append((cpm, marks, copy_weights(detector)))
     _, marks, weights = max(reversed(epochs), key=lambda epoch: epoch[0])
     save_file(weights, options.out / "weights.safetensors")
     (options.out / "validation-marks.csv").write_text(write_marks(marks))

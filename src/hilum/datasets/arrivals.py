@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from hilum.datasets.archives import UnreadableError, members_of, open_member
-from hilum.datasets.discovery import NOT_UTF8, UNFINISHED_IMPORT, visible_entries
+from hilum.datasets.discovery import NOT_UTF8, tells_of_unfinished_import, visible_entries
 from hilum.datasets.folder_names import LUNA16_MASKS
 from hilum.errors import RefusalError, some
 from hilum.store import Entry, absolute_uri
@@ -53,7 +53,7 @@ def arrivals_from(source: str, target_uri: str) -> list[Arrival]:
     else:
         folder = FolderStore(path.parent)
         return [_file(folder, folder.entry(path.name))]
-    if any(f"/{UNFINISHED_IMPORT}" in f"/{arrival.key}" for arrival in arrivals):
+    if any(tells_of_unfinished_import(arrival.key) for arrival in arrivals):
         raise RefusalError(
             f"{source} was packed from an import that had not finished, so scans may lack slices. "
             "Finish that import and pack it again."

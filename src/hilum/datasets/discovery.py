@@ -41,13 +41,17 @@ class FileFacts(BaseModel):
     fingerprint: str | None = None
 
 
+def tells_of_unfinished_import(key: str) -> bool:
+    return f"/{UNFINISHED_IMPORT}" in f"/{key}"
+
+
 def visible_entries(source: Store, foreign: Set[str] = FOREIGN_FOLDERS) -> list[Entry]:
     entries = list(islice(source.entries(), MOST_FILES + 1))
     if len(entries) > MOST_FILES:
         raise RefusalError(
             f"{source.uri} is over the limit of {MOST_FILES:,} files. Give a folder within it."
         )
-    if notices := [entry.key for entry in entries if f"/{UNFINISHED_IMPORT}" in f"/{entry.key}"]:
+    if notices := [entry.key for entry in entries if tells_of_unfinished_import(entry.key)]:
         raise RefusalError(
             f"An import to {source.uri} has not finished, so scans may lack slices. Let it end or "
             f"run it again. Each folder has a list of its files, like {source.uri_of(notices[0])}; "
