@@ -8,7 +8,11 @@ CLUSTER_PROGRAMS := kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-c
 TARGETS := controller preprocess evaluate train ensemble
 TWO_AT_ONCE := --numprocesses 2 --dist loadgroup
 TAG ?= 0.1.0
+ORTHANC_PACKAGES := orthanc orthanc-dicomweb libcivetweb1 libdcmtk17 libjsoncpp25 liblua5.3-0 \
+	libpugixml1v5 libwrap0 $(foreach part,filesystem iostreams locale regex thread,libboost-$(part)1.74.0)
+TEST_TOOLS := .tools/minio .tools/promtool .tools/orthanc .tools/dciodvfy
 export PATH := $(PATH):$(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/promtool/usr/bin
+export PATH := $(PATH):$(CURDIR)/.tools/orthanc/usr/sbin:$(CURDIR)/.tools/dciodvfy/usr/bin
 
 .PHONY: install demo check test lint test-quick test-local test-cluster test-images benchmark-controller images reference
 
@@ -21,7 +25,7 @@ demo: .venv/.installed
 check:
 	$(MAKE) --jobs 2 --output-sync=target lint test-quick
 
-test-quick: .venv/.dev-installed .tools/minio .tools/promtool
+test-quick: .venv/.dev-installed $(TEST_TOOLS)
 	$(BIN)/pytest --quiet $(TWO_AT_ONCE) -m "not slow"
 
 # Side by side, since building images and waiting for pods leave cores idle.
@@ -34,7 +38,7 @@ lint: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-local: .venv/.dev-installed .tools/minio .tools/promtool
+test-local: .venv/.dev-installed $(TEST_TOOLS)
 	$(BIN)/pytest $(TWO_AT_ONCE) --ignore tests/cluster
 
 # In your own cluster if HILUM_TEST_IMAGES is set, and otherwise in a throwaway one.
@@ -50,7 +54,7 @@ test-cluster: .venv/.dev-installed
 benchmark-controller: .venv/.dev-installed
 	$(IN_CLUSTER) $(BIN)/python -m benchmarks.controller
 
-test-images: .tools/cluster .tools/minio .tools/prometheus .tools/promtool
+test-images: .tools/cluster .tools/prometheus $(TEST_TOOLS)
 	$(CLUSTER)/build-images
 
 # make images REPOSITORY=registry.example.org/hilum [TAG=…] [TORCH=…] [BASE_IMAGE=…] [PUSH=]
@@ -89,7 +93,11 @@ reference: .venv/.dev-installed
 .tools/prometheus:
 	$(CONDA) "$(CURDIR)/$@" prometheus=2.34.0
 
-# Unpacked and not installed, which would start a server. The tests say if it is missing.
-.tools/promtool:
-	mkdir -p .tools
-	-cd .tools && apt-get download -qq prometheus && dpkg --extract prometheus_*.deb promtool && rm prometheus_*.deb
+# Debian's packages, unpacked and not installed, which would start servers. The tests say if one is missing.
+.tools/promtool: PACKAGES := prometheus
+.tools/orthanc: PACKAGES := $(ORTHANC_PACKAGES)
+.tools/dciodvfy: PACKAGES := dicom3tools
+.tools/promtool .tools/orthanc .tools/dciodvfy:
+	mkdir -p $@.debs
+	-(cd $@.debs && apt-get download -qq $(PACKAGES)) && for deb in $@.debs/*.deb; do dpkg --extract $$deb $@; done
+	rm -r $@.debs

@@ -6,6 +6,8 @@ import pytest
 
 from hilum.datasets.phantoms import write_phantoms
 from tests.support.minio import Minio
+from tests.support.orthanc import Orthanc
+from tests.support.programs import program
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Suites run side by side, and OpenMP threads that share a core spin while they wait for each other.
@@ -24,7 +26,7 @@ SLOW_FILES = {
     "gc/test_interruptions.py",
     "training/test_loop.py",
 }
-SLOW_FIXTURES = {"minio", "real_data", "chromium"}
+SLOW_FIXTURES = {"minio", "orthanc_server", "real_data", "chromium"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,13 +45,6 @@ def pytest_collection_modifyitems(items):
         item.add_marker(
             pytest.mark.xdist_group(folder if shares_runs else f"{folder}-{item.path.stem}")
         )
-
-
-def program(name):
-    """In CI a missing program is a broken set-up, not a reason to skip."""
-    if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
-    return path
 
 
 @pytest.fixture(scope="session")
@@ -92,3 +87,16 @@ def minio(tmp_path_factory):
 def bucket(minio, monkeypatch):
     """The URI of an empty bucket, with the environment set to reach it."""
     return minio.new_bucket(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def orthanc_server(tmp_path_factory):
+    with Orthanc(program("Orthanc"), tmp_path_factory.mktemp("orthanc")) as server:
+        yield server
+
+
+@pytest.fixture
+def orthanc(orthanc_server):
+    """An empty PACS, which wants no password."""
+    orthanc_server.empty()
+    return orthanc_server

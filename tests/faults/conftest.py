@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import program
 from tests.support.commands import hilum_json, tiny_run
+from tests.support.programs import program
 
 
 @pytest.fixture(scope="session")

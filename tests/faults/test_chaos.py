@@ -17,9 +17,9 @@ from hilum.pipeline.results import ResultStore
 from hilum.runs.folder import RunFolder
 from hilum.runs.stored_models import find_model
 from hilum.store import open_parent, open_store
-from tests.conftest import program
 from tests.support.commands import hilum, hilum_json, tiny_run
 from tests.support.minio import Minio
+from tests.support.programs import program
 from tests.support.watched_run import Running
 
 OUTAGE_S = 60

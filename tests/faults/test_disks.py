@@ -14,9 +14,9 @@ from hilum.steps import preprocess
 from hilum.store import open_store
 from hilum.tasks.detection.data import ScanPreparer
 from hilum.worker.context import Context
-from tests.conftest import program
 from tests.support.commands import hilum, tiny_run
 from tests.support.minio import Minio
+from tests.support.programs import program
 
 
 def test_a_store_that_fills_up_is_named_and_holds_only_whole_files(phantoms, small_disk):

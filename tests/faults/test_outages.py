@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from tests.conftest import program
 from tests.support.commands import hilum, tiny_run
 from tests.support.minio import Minio
+from tests.support.programs import program
 from tests.support.watched_run import Running
 
 

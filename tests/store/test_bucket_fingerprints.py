@@ -17,8 +17,8 @@ from hilum.models.seen import SeenData, make_seen_data_check
 from hilum.spec.data import DataSpec
 from hilum.store import open_store
 from hilum.store.s3 import S3Store
-from tests.conftest import program
 from tests.support.minio import Minio
+from tests.support.programs import program
 
 MIB = 1 << 20
 CONTENT = bytes(range(256)) * (11 * MIB // 256)
