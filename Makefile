@@ -10,8 +10,8 @@ TWO_AT_ONCE := --numprocesses 2 --dist loadgroup
 TAG ?= 0.1.0
 ORTHANC_PACKAGES := orthanc orthanc-dicomweb libcivetweb1 libdcmtk17 libjsoncpp25 liblua5.3-0 \
 	libpugixml1v5 libwrap0 $(foreach part,filesystem iostreams locale regex thread,libboost-$(part)1.74.0)
-TEST_TOOLS := .tools/minio .tools/promtool .tools/orthanc .tools/dciodvfy
-export PATH := $(PATH):$(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/promtool/usr/bin
+TEST_TOOLS := .tools/minio .tools/seaweedfs .tools/promtool .tools/orthanc .tools/dciodvfy
+export PATH := $(PATH):$(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/seaweedfs/bin:$(CURDIR)/.tools/promtool/usr/bin
 export PATH := $(PATH):$(CURDIR)/.tools/orthanc/usr/sbin:$(CURDIR)/.tools/dciodvfy/usr/bin
 
 .PHONY: install demo check test lint test-quick test-local test-cluster test-images benchmark-controller images reference
@@ -82,9 +82,12 @@ reference: .venv/.dev-installed
 	$(PIP) --editable '.[dev]'
 	touch $@
 
-# Without micromamba, the S3 tests use any minio on PATH, or are skipped.
+# Without micromamba, the S3 tests use any minio and weed on PATH, or are skipped.
 .tools/minio:
 	! command -v micromamba >/dev/null || $(CONDA) "$(CURDIR)/$@" minio-server
+
+.tools/seaweedfs:
+	! command -v micromamba >/dev/null || $(CONDA) "$(CURDIR)/$@" seaweedfs=4.18
 
 .tools/cluster:
 	$(CONDA) "$(CURDIR)/$@" $(CLUSTER_PROGRAMS)

@@ -1,13 +1,15 @@
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
 
 from hilum.datasets.phantoms import write_phantoms
-from tests.support.minio import Minio
+from tests.support.minio import Minio, new_bucket
 from tests.support.orthanc import Orthanc
 from tests.support.programs import program
+from tests.support.seaweedfs import run_seaweedfs
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Suites run side by side, and OpenMP threads that share a core spin while they wait for each other.
@@ -35,7 +37,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         folder = item.path.parent.name
         if (
-            item.name.endswith(("[s3]", "[bucket]"))
+            item.name.endswith(("[s3]", "[bucket]", "[seaweedfs]"))
             or folder in SLOW_FOLDERS
             or f"{folder}/{item.path.name}" in SLOW_FILES
             or SLOW_FIXTURES & {*item.fixturenames}
@@ -100,3 +102,20 @@ def orthanc(orthanc_server):
     """An empty PACS, which wants no password."""
     orthanc_server.empty()
     return orthanc_server
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    with run_seaweedfs(program("weed"), tmp_path_factory.mktemp("seaweedfs")) as variables:
+        with pytest.MonkeyPatch.context() as patch:
+            bucket = new_bucket(variables, patch)
+        yield bucket, variables
+
+
+@pytest.fixture
+def seaweedfs_bucket(seaweedfs, monkeypatch):
+    """The URI of an empty prefix. SeaweedFS is slow to add buckets while it warms up."""
+    bucket, variables = seaweedfs
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return f"{bucket}/{uuid.uuid4().hex}"

@@ -38,9 +38,10 @@ def lay_garbage(store, scans="bc"):
 
 
 def after_each_deletion(store, monkeypatch, act):
-    def discard(info):
-        type(store).discard(store, info)
-        act()
+    def discard(*infos):
+        for info in reversed(infos):  # a server may take a batch in any order
+            type(store).discard(store, info)
+            act()
 
     monkeypatch.setattr(store, "discard", discard)
 

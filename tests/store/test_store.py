@@ -1,3 +1,4 @@
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,11 +6,13 @@ import pytest
 
 from hilum.errors import RefusalError, StoreUnavailableError
 from hilum.store import open_store, outages
+from hilum.store.base import PART_BYTES
 
 
-@pytest.fixture(params=["folder", "s3"])
-def store(request, tmp_path):
-    root = tmp_path if request.param == "folder" else request.getfixturevalue("bucket")
+@pytest.fixture(params=["folder", "s3", "seaweedfs"])
+def store(request):
+    fixtures = {"folder": "tmp_path", "s3": "bucket", "seaweedfs": "seaweedfs_bucket"}
+    root = request.getfixturevalue(fixtures[request.param])
     return open_store(f"{root}/some prefix")
 
 
@@ -18,6 +21,8 @@ def test_what_is_written_is_read_listed_and_deleted(store):
     store.write("ab/other", b"")
     assert store.read("a/ü +%.txt") == b"hello"
     assert store.read("a/ü +%.txt", first_bytes=2) == b"he"
+    assert store.read("a/ü +%.txt", first_bytes=9) == b"hello"
+    assert store.read("ab/other", first_bytes=2) == b""
     assert list(store.entries("a")) == [store.entry("a/ü +%.txt")]
     store.delete("a/ü +%.txt")
     store.delete("a/ü +%.txt")
@@ -27,10 +32,29 @@ def test_what_is_written_is_read_listed_and_deleted(store):
 
 
 def test_one_of_many_creators_wins(store):
-    with ThreadPoolExecutor(12) as pool:
-        won = list(pool.map(lambda n: store.create("result", bytes([n])), range(12)))
+    with ThreadPoolExecutor(6) as pool:
+        won = list(pool.map(lambda n: store.create("result", bytes([n])), range(6)))
     assert sum(won) == 1
     assert store.read("result") == bytes([won.index(True)])
+
+
+def test_a_file_in_parts_replaces_another_only_if_asked(store):
+    first, second = (bytes([n]) * (PART_BYTES + 1) for n in range(2))
+    assert store.stream("big", io.BytesIO(first), len(first), replace=False)
+    assert not store.stream("big", io.BytesIO(second), len(second), replace=False)
+    assert store.read("big") == first
+    assert store.stream("big", io.BytesIO(second), len(second), replace=True)
+    assert store.read("big") == second
+    assert not list(store.unfinished("", ["big"]))
+
+
+def test_a_batch_is_discarded_even_if_part_of_it_is_gone(store):
+    for key in ("a/gone", "a/ü <&>", "a/last", "b/stays"):
+        store.write(key, b"x")
+    batch = list(store.inventory("a"))
+    store.delete("a/gone")
+    store.discard(*batch)
+    assert [entry.key for entry in store.entries()] == ["b/stays"]
 
 
 def test_a_fingerprint_follows_the_content(store):

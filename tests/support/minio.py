@@ -58,15 +58,22 @@ class Minio:
         self._process.wait()
 
     def new_bucket(self, monkeypatch):
-        """Its URI, with the environment set to reach it."""
-        for name, value in self.variables.items():
-            monkeypatch.setenv(name, value)
-        client = boto3.Session().client(
-            "s3", endpoint_url=self.variables["HILUM_S3_ENDPOINT"], verify=str(self._ca_file)
-        )
-        name = f"test-{uuid.uuid4().hex}"
-        client.create_bucket(Bucket=name)
-        return f"s3://{name}"
+        return new_bucket(self.variables, monkeypatch)
+
+
+def connect():
+    """A client of the server that the environment names."""
+    endpoint, ca_file = os.environ["HILUM_S3_ENDPOINT"], os.environ.get("HILUM_S3_CA_FILE")
+    return boto3.Session().client("s3", endpoint_url=endpoint, verify=ca_file or None)
+
+
+def new_bucket(variables, monkeypatch, **options):
+    """Its URI, with the environment set to reach it."""
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    name = f"test-{uuid.uuid4().hex}"
+    connect().create_bucket(Bucket=name, **options)
+    return f"s3://{name}"
 
 
 def _wait_for(url, ca_file):

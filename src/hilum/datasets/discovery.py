@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 
 from pydantic import BaseModel, JsonValue
 
-from hilum.datasets.dicom.series import sort_into_series
+from hilum.datasets.dicom.series import find_keys_needing_pixels, sort_into_series
 from hilum.datasets.manifest import Case
 from hilum.datasets.reachable import list_reachable_entries
 from hilum.datasets.redaction import redact_case_errors, redact_source_errors
 from hilum.errors import RefusalError, list_few
-from hilum.imaging.io.dicom.headers import HEADER_VERSION, Header, read_header
+from hilum.imaging.io.dicom.headers import HEADER_VERSION, Header, read_header, read_header_alone
 from hilum.imaging.io.dicom.quiet import quiet_pydicom
 from hilum.imaging.io.files import MISSING_DATA_FILE, TEXT_HEADER_SUFFIXES, scan_suffix
 from hilum.imaging.io.images import is_image
@@ -30,6 +30,7 @@ from hilum.telemetry import log_progress
 MOST_FILES = 3_000_000
 PARALLEL_READS = 8
 FILES_PER_REPORT = 1000
+USUAL_HEADER_BYTES = 8 << 10
 # LUNA16's lung masks have the names of its scans, and macOS adds a folder to archives.
 FOREIGN_FOLDERS = {"seg-lungs-luna16", "__macosx"}
 UNFINISHED_IMPORT = "hilum-import-unfinished-"  # the prefix of an in-progress marker's name
@@ -106,21 +107,38 @@ def read_metadata(
             return known[entry.key]
         if scan_suffix(entry.key) or _is_data_file(entry.key):
             return FileMetadata(stamp=entry.stamp)
-        start = source.read(entry.key, HEADER_BYTES)
-        header = read_header(entry.key, start)
-        metadata = FileMetadata(stamp=entry.stamp, header=header, header_version=HEADER_VERSION)
-        if len(start) == entry.size_bytes < HEADER_BYTES:  # avoids a second download
-            metadata.fingerprint = hashlib.sha256(start).hexdigest()
-        return metadata
+        start, sha256 = source.peek(entry, USUAL_HEADER_BYTES)
+        parse = read_header if len(start) < USUAL_HEADER_BYTES else read_header_alone
+        try:
+            return _build_metadata(entry, parse(entry.key, start), sha256)
+        except EOFError:
+            return read_with_pixels(entry)
 
+    def read_with_pixels(entry: Entry) -> FileMetadata:
+        start, sha256 = source.peek(entry, HEADER_BYTES)
+        return _build_metadata(entry, read_header(entry.key, start), sha256)
+
+    files = _read_each("reading headers", read_one, entries)
+    unclear = find_keys_needing_pixels({key: f.header for key, f in files.items() if f.header})
+    again = [Entry(key, files[key].stamp) for key in unclear]
+    return files | _read_each("comparing slices", read_with_pixels, again)
+
+
+def _build_metadata(entry: Entry, header: Header | None, sha256: str | None) -> FileMetadata:
+    return FileMetadata(
+        stamp=entry.stamp, header=header, header_version=HEADER_VERSION, fingerprint=sha256
+    )
+
+
+def _read_each(
+    activity: str, read: Callable[[Entry], FileMetadata], entries: Sequence[Entry]
+) -> dict[str, FileMetadata]:
     files: dict[str, FileMetadata] = {}
     with ThreadPoolExecutor(PARALLEL_READS) as pool, quiet_pydicom():
         for start in range(0, len(entries), FILES_PER_REPORT):
             batch = entries[start : start + FILES_PER_REPORT]
-            files |= dict(
-                zip((entry.key for entry in batch), pool.map(read_one, batch), strict=True)
-            )
-            log_progress("reading headers", len(files), len(entries))
+            files |= dict(zip((entry.key for entry in batch), pool.map(read, batch), strict=True))
+            log_progress(activity, len(files), len(entries))
     return files
 
 

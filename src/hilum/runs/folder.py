@@ -80,6 +80,7 @@ class RunFolder:
 
     def save_run(self, run: TrainingRun, wait: bool = True) -> None:
         """Save the spec. Once this returns, gc knows the run and keeps the results it finds."""
+        self.store.require_conditional_writes()  # before any work, and not at its end
         # Only what the user set: a newer controller's defaults would mean nothing to older pods.
         spec = run.model_dump_json(indent=1, exclude_unset=True)
         register_after_gc(self.store, lambda: self._write("spec.json", spec), wait)

@@ -42,6 +42,7 @@ class Store(ABC):
     """A folder or bucket. A missing key raises FileNotFoundError, and writes are atomic."""
 
     uri: str
+    discards_at_once = 1
 
     def uri_for(self, key: str) -> str:
         return f"{self.uri}/{key}"
@@ -64,12 +65,21 @@ class Store(ABC):
     @abstractmethod
     def read(self, key: str, first_bytes: int | None = None) -> bytes: ...
 
+    def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
+        """Return a file's first bytes, and its fingerprint if that needs no more reading."""
+        start = self.read(entry.key, first_bytes)
+        is_whole = len(start) == entry.size_bytes < first_bytes
+        return start, hashlib.sha256(start).hexdigest() if is_whole else None
+
     @abstractmethod
     def write(self, key: str, data: bytes) -> None: ...
 
     @abstractmethod
     def create(self, key: str, data: bytes) -> bool:
         """Write only if the key is absent. Of several writers, exactly one gets True."""
+
+    def require_conditional_writes(self) -> None:  # noqa: B027
+        """Refuse a store in which `create` would overwrite."""
 
     @abstractmethod
     def upload(self, key: str, path: Path) -> None: ...
@@ -99,7 +109,8 @@ class Store(ABC):
         """Yield the unfinished writes below `folder`. MinIO lists only those to `likely_keys`."""
 
     @abstractmethod
-    def discard(self, info: ObjectInfo) -> None: ...
+    def discard(self, *infos: ObjectInfo) -> None:
+        """Delete up to `discards_at_once` objects or unfinished writes, in any order."""
 
     @abstractmethod
     def prune(self, folder: str) -> None:

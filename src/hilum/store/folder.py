@@ -129,8 +129,9 @@ class FolderStore(Store):
             Path(at, name) for at, _, names in walk for name in fnmatch.filter(names, DRAFTS)
         )
 
-    def discard(self, info: ObjectInfo) -> None:
-        self.delete(info.key)
+    def discard(self, *infos: ObjectInfo) -> None:
+        for info in infos:
+            self.delete(info.key)
 
     def prune(self, folder: str) -> None:
         for below, _, _ in os.walk(self.root / folder, topdown=False):

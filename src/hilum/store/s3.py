@@ -1,47 +1,52 @@
 """A store in an S3 bucket, on Amazon or any compatible server."""
 
+import base64
+import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from threading import Lock
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 import boto3
 from botocore.config import Config
 
-from hilum.errors import HilumError
+from hilum.errors import HilumError, RefusalError
 from hilum.settings import Settings
 from hilum.store.base import PART_BYTES, Entry, ObjectInfo, Store, hash_stream
 from hilum.store.outages import call_with_retries
-from hilum.store.s3_errors import ConflictError, translate_errors
+from hilum.store.s3_errors import (
+    ConflictError,
+    ExpiredCredentialsError,
+    raise_first_error,
+    translate_errors,
+)
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
 
 ResponseT = TypeVar("ResponseT")
 
 PARALLEL_DOWNLOADS = 8
 MOST_PARTS = 10_000
+CONFLICT_PAUSES_S = (0.2, 0.5, 1, 2, 4)
+PROBE_KEY = ".hilum-probe"  # hidden, so no listing has it
+DIGESTS = "hilum-digests"  # the metadata in which an object keeps its MD5 and SHA-256
 
 
 class S3Store(Store):
+    discards_at_once = 1000  # the most that S3 takes
+
     def __init__(self, uri: str, settings: Settings) -> None:
-        self.uri = uri.rstrip("/")
+        self.uri, self._settings = uri.rstrip("/"), settings
         self._bucket, _, prefix = self.uri.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
-        config = Config(
-            s3={"addressing_style": settings.s3_addressing},
-            # Some compatible servers reject the checksums that boto3 sends by default.
-            request_checksum_calculation="when_required",
-            response_checksum_validation="when_required",
-            retries={"mode": "standard"},
-            connect_timeout=10,
-            max_pool_connections=4 * PARALLEL_DOWNLOADS,
-        )
-        ca_file = str(settings.s3_ca_file) if settings.s3_ca_file else None
+        self._is_proven, self._proving = False, Lock()
         with translate_errors(self.uri_for("")):
-            self._client = boto3.Session().client(
-                "s3", endpoint_url=settings.s3_endpoint, verify=ca_file, config=config
-            )
+            self._client = _connect(settings)
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         return (Entry(key, f"{item['Size']}:{item['ETag']}") for key, item in self._list(folder))
@@ -65,26 +70,33 @@ class S3Store(Store):
                 written = max([begun, *(part["LastModified"] for part in parts)])
                 yield ObjectInfo(key, sum(part["Size"] for part in parts), written, upload)
 
-    def discard(self, info: ObjectInfo) -> None:
-        if info.upload is None:
-            self.delete(info.key)
-            return
-        abort = partial(self._client.abort_multipart_upload, UploadId=info.upload)
-        with suppress(FileNotFoundError):
-            self._request(info.key, lambda: abort(**self._place(info.key)))
+    def discard(self, *infos: ObjectInfo) -> None:
+        for info in (info for info in infos if info.upload):
+            with suppress(FileNotFoundError):
+                self._call("abort_multipart_upload", info.key, UploadId=info.upload)
+        objects: list[Any] = [{"Key": self._prefix + one.key} for one in infos if not one.upload]
+
+        def delete_all() -> None:
+            wanted: Any = {"Objects": objects, "Quiet": True}
+            raise_first_error(self._client.delete_objects(Bucket=self._bucket, Delete=wanted))
+
+        if objects:
+            self._request(infos[0].key, delete_all)
 
     def prune(self, folder: str) -> None:
         """A bucket has no folders."""
 
     def _pages(self, key: str, request: Any, **query: str) -> list[Any]:
-        pages = self._client.get_paginator(request)
-        return self._request(key, lambda: list(pages.paginate(Bucket=self._bucket, **query)))
+        query |= {"Bucket": self._bucket}
+        return self._request(
+            key, lambda: list(self._client.get_paginator(request).paginate(**query))
+        )
 
     def _list(self, folder: str) -> Iterator[tuple[str, Any]]:
         prefix = self._prefix + (f"{folder}/" if folder else "")
         query: dict[str, Any] = {"Bucket": self._bucket, "Prefix": prefix}
         while True:
-            page = self._request(folder, partial(self._client.list_objects_v2, **query))
+            page = self._request(folder, lambda: self._client.list_objects_v2(**query))
             for item in page.get("Contents", []):
                 key = item["Key"].removeprefix(self._prefix)
                 # As in a folder, hidden names are left out. So are folder markers and "..".
@@ -95,8 +107,7 @@ class S3Store(Store):
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def entry(self, key: str) -> Entry:
-        head = self._request(key, lambda: self._client.head_object(**self._place(key)))
-        return Entry(key, _stamp(head))
+        return Entry(key, _stamp(self._call("head_object", key)))
 
     def fingerprint(self, entry: Entry) -> str:
         # An ETag is no hash of the content: it also depends on part sizes and on encryption.
@@ -109,63 +120,87 @@ class S3Store(Store):
         return digest
 
     def read(self, key: str, first_bytes: int | None = None) -> bytes:
-        def download() -> bytes:
-            body = self._client.get_object(**self._place(key))["Body"]
-            with body:
-                return body.read(first_bytes)
+        return self._download(key, first_bytes)[0]
 
-        return self._request(key, download)
+    def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
+        start, response = self._download(entry.key, first_bytes)
+        if len(start) == entry.size_bytes < first_bytes:
+            return start, hashlib.sha256(start).hexdigest()
+        # A tool may keep the metadata of an object that it rewrites, but the ETag then changes.
+        md5, _, sha256 = response.get("Metadata", {}).get(DIGESTS, "").partition("-")
+        is_current = entry.stamp.endswith(f':"{md5}"') and response.get("ETag") == f'"{md5}"'
+        return start, sha256 if is_current else None
+
+    def _download(self, key: str, first_bytes: int | None) -> tuple[bytes, Mapping[str, Any]]:
+        part: dict[str, Any] = {"Range": f"bytes=0-{first_bytes - 1}"} if first_bytes else {}
+
+        def download() -> tuple[bytes, Mapping[str, Any]]:
+            response = self._client.get_object(**self._place(key), **part)
+            with response["Body"]:
+                return response["Body"].read(first_bytes), response
+
+        try:
+            return self._request(key, download)
+        except EOFError:  # an empty object has no range
+            return b"", {}
 
     def write(self, key: str, data: bytes) -> None:
-        self._request(key, lambda: self._client.put_object(**self._place(key), Body=data))
+        self._put(key, data)
 
     def create(self, key: str, data: bytes) -> bool:
-        put = partial(self._client.put_object, **self._place(key), Body=data)
-        return self._if_absent(key, put)
+        self.require_conditional_writes()
+        return _write_if_absent(partial(self._put, key, data))
+
+    def require_conditional_writes(self) -> None:
+        probe = partial(_write_if_absent, partial(self._put, PROBE_KEY, b""))
+        with self._proving:
+            if not self._is_proven and probe() and probe():  # the first may create it
+                raise RefusalError(
+                    f"{self.uri} ignores conditional writes (If-None-Match), so runs and imports "
+                    "could overwrite each other's files. Use a server that honours them, such as "
+                    "Amazon S3, MinIO or SeaweedFS."
+                )
+            self._is_proven = True
 
     def upload(self, key: str, path: Path) -> None:
         self._request(key, lambda: self._client.upload_file(str(path), **self._place(key)))
 
     def stream(self, key: str, content: IO[bytes], size_bytes: int, *, replace: bool) -> bool:
         # boto3's own transfers can neither outlast an outage nor insist that a key is absent.
-        with self._stage_upload(key, content, size_bytes) as finish:
-            if not replace:
-                return self._if_absent(key, finish)
-            self._request(key, finish)
+        send: Callable[..., None]
+        if size_bytes < PART_BYTES:
+            data = content.read()
+            digests = f"{_md5(data).hex()}-{hashlib.sha256(data).hexdigest()}"
+            send = partial(self._put, key, data, Metadata={DIGESTS: digests})
+        else:
+            send = partial(self._put_in_parts, key, content, size_bytes)
+        if replace:
+            send()
             return True
+        self.require_conditional_writes()
+        return _write_if_absent(send)
 
-    @contextmanager
-    def _stage_upload(
-        self, key: str, content: IO[bytes], size: int
-    ) -> Iterator[Callable[..., object]]:
-        """Upload any parts, and yield the final request, which makes the object appear."""
-        client, place = self._client, self._place(key)
-        if size < PART_BYTES:
-            yield partial(client.put_object, **place, Body=content.read())
-            return
-        upload = self._request(key, partial(client.create_multipart_upload, **place))["UploadId"]
+    def _put(self, key: str, data: bytes, **options: Any) -> None:
+        self._call("put_object", key, Body=data, **options)
+
+    def _put_in_parts(self, key: str, content: IO[bytes], size: int, **condition: str) -> None:
+        content.seek(0)  # after a conflict, Amazon needs a new upload of every part
+        upload = {"UploadId": self._call("create_multipart_upload", key)["UploadId"]}
         parts: list[Any] = []
         try:
             while part := content.read(max(PART_BYTES, size // MOST_PARTS + 1)):
-                number = len(parts) + 1
-                send = partial(client.upload_part, **place, UploadId=upload, PartNumber=number)
-                response = self._request(key, partial(send, Body=part))
-                parts.append({"PartNumber": number, "ETag": response["ETag"]})
-            complete = partial(client.complete_multipart_upload, **place, UploadId=upload)
-            yield partial(complete, MultipartUpload={"Parts": parts})
-        finally:  # once it is complete, there is nothing left to abort
+                number = {"PartNumber": len(parts) + 1}
+                response = self._call("upload_part", key, Body=part, **upload, **number)
+                parts.append(number | {"ETag": response["ETag"]})
+            with suppress(FileNotFoundError):  # some servers honour conditions only on one part
+                if condition and self.entry(key):
+                    raise FileExistsError(key)
+            whole = {"MultipartUpload": {"Parts": parts}}
+            self._call("complete_multipart_upload", key, **upload, **whole, **condition)
+        except BaseException:
             with suppress(FileNotFoundError, HilumError), translate_errors(self.uri_for(key)):
-                client.abort_multipart_upload(**place, UploadId=upload)
-
-    def _if_absent(self, key: str, request: Callable[..., object]) -> bool:
-        while True:
-            try:
-                self._request(key, partial(request, IfNoneMatch="*"))
-                return True
-            except FileExistsError:
-                return False
-            except ConflictError:  # Amazon's response until the other writer has won or lost
-                time.sleep(0.2)
+                self._client.abort_multipart_upload(**self._place(key), **upload)
+            raise
 
     def sha256(self, key: str) -> str:
         return self._digest_and_stamp(key)[0]
@@ -179,7 +214,7 @@ class S3Store(Store):
         return self._request(key, download)
 
     def delete(self, key: str) -> None:
-        self._request(key, lambda: self._client.delete_object(**self._place(key)))
+        self._call("delete_object", key)
 
     def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
         def download(key: str) -> None:
@@ -196,12 +231,66 @@ class S3Store(Store):
     def _place(self, key: str) -> dict[str, Any]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
 
+    def _call(self, operation: str, key: str, **options: Any) -> Any:
+        options |= self._place(key)
+        return self._request(key, lambda: getattr(self._client, operation)(**options))
+
     def _request(self, key: str, request: Callable[[], ResponseT]) -> ResponseT:
         def attempt() -> ResponseT:
-            with translate_errors(self.uri_for(key)):
-                return request()
+            try:
+                with translate_errors(self.uri_for(key)):
+                    return request()
+            except ExpiredCredentialsError:  # a client reads the credentials file only once
+                with translate_errors(self.uri_for(key)):
+                    self._client = _connect(self._settings)
+                raise
 
         return call_with_retries(attempt)
+
+
+def _connect(settings: Settings) -> "S3Client":
+    config = Config(
+        s3={"addressing_style": settings.s3_addressing},
+        # Some compatible servers reject the checksums that boto3 sends by default.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        retries={"mode": "standard"},
+        connect_timeout=10,
+        max_pool_connections=4 * PARALLEL_DOWNLOADS,
+    )
+    ca_file = str(settings.s3_ca_file) if settings.s3_ca_file else None
+    client = boto3.Session().client(
+        "s3", endpoint_url=settings.s3_endpoint, verify=ca_file, config=config
+    )
+    for operation in ("PutObject", "UploadPart", "DeleteObjects"):
+        client.meta.events.register(f"before-call.s3.{operation}", _add_content_md5)
+    return client
+
+
+def _add_content_md5(params: dict[str, Any], **_: object) -> None:
+    """Add the one checksum that every server takes. A bucket with Object Lock demands one."""
+    if not isinstance(data := params["body"], bytes):
+        data = params["body"].read()
+        params["body"].seek(0)
+    params["headers"]["Content-MD5"] = base64.b64encode(_md5(data)).decode()
+
+
+def _md5(data: bytes) -> bytes:
+    return hashlib.md5(data, usedforsecurity=False).digest()
+
+
+def _write_if_absent(write: Callable[..., None]) -> bool:
+    pauses_s = list(CONFLICT_PAUSES_S)
+    while True:
+        try:
+            write(IfNoneMatch="*")
+            return True
+        except FileExistsError:
+            return False
+        except ConflictError:  # Amazon's response until the other writer has won or lost
+            if not pauses_s:
+                raise
+            time.sleep(pauses_s.pop(0))
 
 
 def _stamp(response: Mapping[str, Any]) -> str:

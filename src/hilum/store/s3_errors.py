@@ -1,8 +1,9 @@
 """What boto3's errors mean, and what to do about each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Any
 
 from boto3.exceptions import Boto3Error, RetriesExceededError, S3UploadFailedError
 from botocore import exceptions
@@ -25,7 +26,14 @@ CURES = {
     "SignatureDoesNotMatch": CHECK_CREDENTIALS,
     "AccessDenied": CHECK_CREDENTIALS,
     "403": CHECK_CREDENTIALS,
+    "InvalidToken": "Check AWS_SESSION_TOKEN.",
+    "RequestTimeTooSkewed": "Set the clocks of this machine and of the server.",
+    "NotImplemented": "It lacks a part of S3 that Hilum needs, such as conditional writes.",
 }
+RENEW_CREDENTIALS = (
+    "Renew them. Work under way goes on once the credentials file has new ones; if they are in "
+    "AWS_SESSION_TOKEN, start the run again, which keeps its finished steps."
+)
 BROKEN_LINK = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -41,10 +49,23 @@ BUSY = (
     HTTPStatus.SERVICE_UNAVAILABLE,
     HTTPStatus.GATEWAY_TIMEOUT,
 )
+BUSY_CODES = ("RequestTimeout", "InternalError", "SlowDown")  # these also come with 400 or 200
 
 
 class ConflictError(HilumError):
     pass
+
+
+class ExpiredCredentialsError(StoreUnavailableError):
+    pass
+
+
+def raise_first_error(response: Mapping[str, Any]) -> None:
+    """Raise the first failure in a batch of deletions, which succeeds as a whole regardless."""
+    for error in response.get("Errors", []):
+        if error["Code"] != "NoSuchKey":
+            failure: Any = {"Error": error, "ResponseMetadata": response["ResponseMetadata"]}
+            raise exceptions.ClientError(failure, "DeleteObjects")
 
 
 @contextmanager
@@ -77,7 +98,14 @@ def _translate_response(uri: str, error: exceptions.ClientError) -> Exception:
     if code == "PreconditionFailed":
         return FileExistsError(uri)
     if code == "ConditionalRequestConflict":
-        return ConflictError(f"{uri} is being written by another process.")
+        return ConflictError(f"{uri} is being written by another process. Try again later.")
+    if code == "InvalidRange":
+        return EOFError(uri)
+    if code in ("ExpiredToken", "TokenRefreshRequired", "400"):  # a HEAD's response has no code
+        return ExpiredCredentialsError(
+            f"{uri}: the server answers {code}, as when temporary credentials have expired. "
+            + RENEW_CREDENTIALS
+        )
     if code in CURES:
         return RefusalError(f"{uri}: the server answers {code}. {CURES[code]}")
     full = status == HTTPStatus.INSUFFICIENT_STORAGE or code.endswith("QuotaExceeded")
@@ -85,6 +113,6 @@ def _translate_response(uri: str, error: exceptions.ClientError) -> Exception:
         return DiskFullError(f"{uri} cannot be written: the server is full ({code}). {MAKE_ROOM}")
     if code == "IncompleteBody":  # a broken link, or MinIO's disk filling up under the upload
         return StoreUnavailableError(f"{uri}: {error} Check the network, and the server's disks.")
-    if status in BUSY:
+    if status in BUSY or code in BUSY_CODES:
         return StoreUnavailableError(f"{uri}: {error}. {CHECK_SERVER}")
     return HilumError(f"{uri}: {error}")

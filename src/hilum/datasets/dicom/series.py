@@ -61,14 +61,9 @@ TRAITS: tuple[Trait, ...] = (
 
 
 def sort_into_series(headers: Mapping[str, Header]) -> list[Series]:
-    slices = (SliceFile(key, header) for key, header in headers.items() if header.role == "slice")
     by_id: dict[str, Series] = {}
-    for uid, files in group_files(slices, lambda file: file.header.series).items():
-        parts = [files]
-        for trait in TRAITS:
-            parts = [own for part in parts for own in _split_by(trait, part)]
-        parts = [own for part in parts for own in split_acquisitions(_drop_screenshots(part))]
-        parts = _join_copies([part for part in parts if part])
+    for uid, files in _group_by_uid(headers).items():
+        parts = _split_into_scans(files)
         for part in parts:
             scan = uid if uid and len(parts) == 1 else f"{uid or 'series'}-{_make_series_id(part)}"
             series = by_id.setdefault(
@@ -76,6 +71,31 @@ def sort_into_series(headers: Mapping[str, Header]) -> list[Series]:
             )
             series.keys += [file.key for file in part]
     return list(by_id.values())
+
+
+def find_keys_needing_pixels(headers: Mapping[str, Header]) -> list[str]:
+    """Return the files whose unread pixels may tell copies apart, or enter a scan's id."""
+    keys = []
+    for uid, files in _group_by_uid(headers).items():
+        placed = [file for file in files if file.header.placement]
+        if unread := [file.key for file in placed if not file.placement.pixels]:
+            has_twins = len({tuple(file.placement.ends_mm) for file in placed}) < len(placed)
+            if not uid or has_twins or len(_split_into_scans(files)) > 1:
+                keys += unread
+    return keys
+
+
+def _group_by_uid(headers: Mapping[str, Header]) -> dict[str, Files]:
+    slices = (SliceFile(key, header) for key, header in headers.items() if header.role == "slice")
+    return group_files(slices, lambda file: file.header.series)
+
+
+def _split_into_scans(files: Files) -> list[Files]:
+    parts = [files]
+    for trait in TRAITS:
+        parts = [own for part in parts for own in _split_by(trait, part)]
+    parts = [own for part in parts for own in split_acquisitions(_drop_screenshots(part))]
+    return _join_copies([part for part in parts if part])
 
 
 def _split_by(trait: Trait, files: Files) -> list[Files]:

@@ -70,6 +70,7 @@ def _import(given: list[SourceFile], target: Store, replace: bool) -> ImportSumm
         _discard_leftovers(target, keys, pending)
     if pending:
         to_replace = {source_file.key for source_file in differing}
+        target.require_conditional_writes()  # before a marker can be left behind
         write_markers(target, (source_file.key for source_file in pending), to_replace)
         _copy_all(pending, to_replace, target, checksums)
     checksums.save()

@@ -13,10 +13,13 @@ def collect_garbage(store: Store, policy: RetentionPolicy) -> Garbage:
     with GcLock(store) as lock:
         early = Garbage() if lock.take() else _make_room(store, policy, lock)
         garbage = find_garbage(store, policy)
-        for done, info in enumerate(garbage.objects, 1):
-            lock.require_held()
-            store.discard(info)
-            log_progress("removing", done, len(garbage.objects))
+        done = 0
+        for stage in garbage.stages:
+            for start in range(0, len(stage), store.discards_at_once):
+                lock.require_held()
+                store.discard(*(batch := stage[start : start + store.discards_at_once]))
+                done += len(batch)
+                log_progress("removing", done, len(garbage.objects))
         for folder in early.folders + garbage.folders:
             lock.require_held()
             store.prune(folder)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from graphlib import TopologicalSorter
 
-from hilum.pipeline.results import DamagedError, ResultStore, StepResult
+from hilum.pipeline.results import DamagedError, ResultStore
 from hilum.runs.catalogue import RUN_FOLDER, RunRecord, list_runs
 from hilum.runs.folder import DELETED
 from hilum.runs.gc.references import (
@@ -35,14 +35,20 @@ class Garbage:
     objects: dict[ObjectInfo, str] = field(default_factory=dict)  # described, in deletion order
     folders: list[str] = field(default_factory=list)  # that may be left empty
     notes: list[str] = field(default_factory=list)
+    # The objects again. Those of one stage may go in any order, once the stage before is gone.
+    stages: list[list[ObjectInfo]] = field(default_factory=list)
 
     @property
     def size(self) -> int:
         return sum(info.size for info in self.objects)
 
     def add(self, what: str, objects: Iterable[ObjectInfo]) -> None:
-        for info in objects:
-            self.objects.setdefault(info, what)
+        self.add_stage(dict.fromkeys(objects, what))
+
+    def add_stage(self, described: dict[ObjectInfo, str]) -> None:
+        new = {info: what for info, what in described.items() if info not in self.objects}
+        self.objects |= new
+        self.stages.append(list(new))
 
 
 def find_garbage(store: Store, policy: RetentionPolicy) -> Garbage:
@@ -51,16 +57,13 @@ def find_garbage(store: Store, policy: RetentionPolicy) -> Garbage:
     folders = list_step_folders(results)
     needs = collect_references(choice.kept, results, folders, policy.grace)
     idle = [f for f in folders.values() if f.key not in needs.busy and not f.is_damaged]
-    unneeded = {f.key: f.result for f in idle if f.result and f.key not in needs.steps}
+    unneeded = {f.key: f for f in idle if f.result and f.key not in needs.steps}
 
     garbage = Garbage(
         [record.title for record in choice.to_delete], choice.retained, notes=needs.notes
     )
-    for record in choice.to_delete:
-        garbage.add("run records and logs", _order_record_files(record, folders))
-        garbage.folders.append(record.folder.key(""))
-    for key in _order_referrers_first(unneeded, results):
-        garbage.add(f"{parse_step_kind(key)} results", folders[key].published)
+    _add_records(garbage, choice.to_delete, folders)
+    _add_results(garbage, unneeded, results)
     _add_leftovers(garbage, store, idle, needs, policy.grace)
     garbage.add("lists of sources' files", find_unused_metadata(store, choice.kept))
     garbage.add("measurements", find_unused_measurements(store, choice.kept))
@@ -74,35 +77,46 @@ def find_garbage(store: Store, policy: RetentionPolicy) -> Garbage:
     return garbage
 
 
-def _order_record_files(record: RunRecord, folders: dict[str, StepFolder]) -> list[ObjectInfo]:
-    """Order a run's files for deletion.
+def _add_records(
+    garbage: Garbage, records: list[RunRecord], folders: dict[str, StepFolder]
+) -> None:
+    """Add the runs' files.
 
-    The status goes first, so nothing uses the run. The spec goes last, so it can still be named.
+    A status goes first, so nothing uses the run. The spec goes last, so it can still be named.
     """
-    first, *last = (record.folder.key(name) for name in ("status.json", DELETED, "spec.json"))
-    ranks = {first: -1} | {key: rank for rank, key in enumerate(last, 1)}
-    index = folders.get(index_step(record.folder.id).key)
-    files = list(record.files)
-    if index and index.result_file:
-        files.append(index.result_file)
-    return sorted(files, key=lambda info: ranks.get(info.key, 0))
+    stages: list[list[ObjectInfo]] = [[], [], [], []]
+    for record in records:
+        names = {"status.json": 0, DELETED: 2, "spec.json": 3}
+        ranks = {record.folder.key(name): rank for name, rank in names.items()}
+        for info in record.files:
+            stages[ranks.get(info.key, 1)].append(info)
+        if (index := folders.get(index_step(record.folder.id).key)) and index.result_file:
+            stages[1].append(index.result_file)
+        garbage.folders.append(record.folder.key(""))
+    for stage in stages:
+        garbage.add("run records and logs", stage)
 
 
-def _order_referrers_first(to_delete: dict[str, StepResult], results: ResultStore) -> Iterable[str]:
-    order = TopologicalSorter({key: list[str]() for key in to_delete})
-    for key, result in to_delete.items():
+def _add_results(garbage: Garbage, unneeded: dict[str, StepFolder], results: ResultStore) -> None:
+    """Add each result before those that it refers to, and before its own files."""
+    order = TopologicalSorter({key: list[str]() for key in unneeded})
+    for key in unneeded:
         with suppress(DamagedError):  # nothing can follow an unreadable reference
-            for target in to_delete.keys() & (find_referenced_steps(results, result) - {key}):
+            for target in unneeded.keys() & (find_referenced_steps(results, results[key]) - {key}):
                 order.add(target, key)
-    return order.static_order()
+    order.prepare()
+    while keys := order.get_ready():
+        described = [(unneeded[key].published, f"{parse_step_kind(key)} results") for key in keys]
+        for part in (slice(1), slice(1, -1), slice(-1, None)):  # results, files, lists of files
+            garbage.add_stage({info: what for own, what in described for info in own[part]})
+        order.done(*keys)
 
 
 def _add_leftovers(
     garbage: Garbage, store: Store, idle: list[StepFolder], needs: References, grace: timedelta
 ) -> None:
-    for folder in idle:
-        if folder.result or folder.key not in needs.steps:
-            garbage.add("stale checkpoints", folder.checkpoints)
+    over = [folder for folder in idle if folder.result or folder.key not in needs.steps]
+    garbage.add("stale checkpoints", (info for folder in over for info in folder.checkpoints))
 
     dead = [
         (folder, attempt)
@@ -113,14 +127,19 @@ def _add_leftovers(
     ]
     absent = [key for f, a in dead for key in map(a.key, a.sha256) if key not in f.objects]
     uploads = [info for info in store.unfinished("steps", absent) if info.upload]
+    abandoned, files, lists = [], [], []
     for folder, attempt in dead:
         keys = set(map(attempt.key, attempt.sha256))
         begun = [info for info in uploads if info.key in keys]
         objects = folder.list_attempt_objects(attempt)
         if all(_is_older(info, grace) for info in begun + objects):
-            garbage.add("unfinished writes", begun)  # first, as only the list leads to them
-            garbage.add("files of attempts that count for nothing", objects)
+            abandoned += begun
+            files += objects[:-1]
+            lists += objects[-1:]
             garbage.folders.append(attempt.prefix)
+    garbage.add("unfinished writes", abandoned)
+    for stage in (files, lists):  # a list goes last, as only it leads to the others
+        garbage.add("files of attempts that count for nothing", stage)
 
 
 def _find_abandoned_writes(

@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, Literal
 
@@ -54,7 +55,7 @@ class SlicePlacement(BaseModel):
     number: float  # InstanceNumber
     is_derived: bool
     instance: str  # a digest of SOPInstanceUID
-    pixels: str  # a digest of the first of them
+    pixels: str  # a digest of the first of them, or empty if they were not read
 
 
 class Header(BaseModel):
@@ -81,10 +82,7 @@ class Header(BaseModel):
 
 def read_header(name: str, first_bytes: bytes) -> Header | None:
     """Parse a file's first bytes, or return None if it is not DICOM at all."""
-    is_marked = first_bytes[128:132] == b"DICM" or name.lower().endswith((".dcm", ".ima"))
-    # A failed copy of a slice named like IM0012 is empty, or ends within the blank preamble.
-    is_blank = not any(first_bytes[:132]) and re.search(r"(^|/)[A-Za-z_-]*[0-9.]+$", name)
-    if not is_marked and not is_blank and first_bytes[:2] not in BARE_FIRST_GROUPS:
+    if not _may_be_dicom(name, first_bytes):
         return None
     with quiet_pydicom():
         # The first bytes may end within a sequence, so a shorter stretch is tried next.
@@ -94,11 +92,37 @@ def read_header(name: str, first_bytes: bytes) -> Header | None:
     return Header(role="damaged")
 
 
-def read_tags(file: BinaryIO, before: BaseTag) -> pydicom.Dataset:
+def read_header_alone(name: str, first_bytes: bytes) -> Header | None:
+    """Act as `read_header`, but sample no pixels. Raise EOFError if it needs more bytes."""
+    if not _may_be_dicom(name, first_bytes):
+        return None
+    ends: list[BaseTag] = []
+    with quiet_pydicom(), suppress(Exception):
+        tags = read_tags(io.BytesIO(first_bytes), AFTER_IMAGE_FORMAT, ends.append)
+        if ends and ("ImagePositionPatient" in tags or read_modality(tags) != "CT"):
+            header = _build_header(name, tags, first_bytes)
+            if header.placement:
+                header.placement.pixels = ""
+            return header
+    raise EOFError(name)
+
+
+def _may_be_dicom(name: str, first_bytes: bytes) -> bool:
+    is_marked = first_bytes[128:132] == b"DICM" or name.lower().endswith((".dcm", ".ima"))
+    # A failed copy of a slice named like IM0012 is empty, or ends within the blank preamble.
+    is_blank = not any(first_bytes[:132]) and re.search(r"(^|/)[A-Za-z_-]*[0-9.]+$", name)
+    return bool(is_marked or is_blank or first_bytes[:2] in BARE_FIRST_GROUPS)
+
+
+def read_tags(
+    file: BinaryIO, before: BaseTag, on_stop: Callable[[BaseTag], None] = lambda _: None
+) -> pydicom.Dataset:
     first_unread = int(before)
 
     def stop(tag: BaseTag, *_: object) -> bool:
-        return int(tag) >= first_unread  # pydicom compares tags slowly
+        if is_past := int(tag) >= first_unread:  # pydicom compares tags slowly
+            on_stop(tag)
+        return is_past
 
     start = file.read(1024)
     file.seek(0)
