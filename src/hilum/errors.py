@@ -42,6 +42,12 @@ class StoreUnavailableError(HilumError):
     reason = "StoreUnavailable"
 
 
+class ServerUnavailableError(HilumError):
+    """A DICOMweb server does not answer, or cannot serve for now."""
+
+    reason = "ServerUnavailable"
+
+
 class DiskFullError(HilumError):
     reason = "DiskFull"
 

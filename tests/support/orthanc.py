@@ -61,7 +61,7 @@ class Orthanc:
         deadline = time.monotonic() + 60
         while self._process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError):
-                self.call("GET", "system")
+                requests.get(f"{self.address}/system", timeout=60)
                 return
             time.sleep(0.05)
         self.kill()

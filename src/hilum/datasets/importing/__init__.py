@@ -1,1 +1,1 @@
-"""`hilum import`: copying folders, files and archives into a source."""
+"""`hilum import`: copying folders, files, archives and a server's series into a source."""

@@ -35,8 +35,7 @@ class ImportSummary(NamedTuple):
 
 def import_files(sources: Sequence[str], target: Store, *, replace: bool = False) -> ImportSummary:
     """Copy `sources` to `target`. Every check that needs no unpacking comes before any write."""
-    if Path(target.uri).is_file() or target.uri.lower().endswith(".zip"):
-        raise RefusalError(f"{target.uri} is a file. End the command with a folder or a bucket.")
+    require_folder(target)
     refuse_mixing(sources)
     given = [
         source_file for source in sources for source_file in list_source_files(source, target.uri)
@@ -46,6 +45,11 @@ def import_files(sources: Sequence[str], target: Store, *, replace: bool = False
         Redactor(by_key, lambda key: _read_first_bytes(by_key[key]), target.uri).redact
     ):
         return _import(given, target, replace)
+
+
+def require_folder(target: Store) -> None:
+    if Path(target.uri).is_file() or target.uri.lower().endswith(".zip"):
+        raise RefusalError(f"{target.uri} is a file. End the command with a folder or a bucket.")
 
 
 def _import(given: list[SourceFile], target: Store, replace: bool) -> ImportSummary:

@@ -41,7 +41,7 @@ def open_label_file(path: Path) -> Iterator[pydicom.Dataset]:
     with path.open("rb") as file, quiet_pydicom():
         try:
             tags = read_tags(file, END)
-            if _is_cut_short(tags):
+            if is_cut_short(tags):
                 raise EOFError
             yield tags
         except (RefusalError, MemoryError):
@@ -57,15 +57,19 @@ def build_provenance(
     frames: list[str],
 ) -> Provenance:
     """Build it from the sequence items that refer to series and to slices."""
-    makers = (read_text(tags, name) for name in ("Manufacturer", "ManufacturerModelName"))
     return Provenance(
         uid=read_text(tags, "SOPInstanceUID"),
         series=_distinct([read_text(item, "SeriesInstanceUID") for item in series]),
         instances=_distinct([read_text(one, "ReferencedSOPInstanceUID") for one in instances[:3]]),
         frames=_distinct([read_text(tags, "FrameOfReferenceUID"), *frames]),
         patient=digest_uid(read_text(tags, "PatientID")),
-        is_hilums=any(map(HILUM.match, makers)),
+        is_hilums=is_hilums(tags),
     )
+
+
+def is_hilums(tags: pydicom.Dataset) -> bool:
+    makers = (read_text(tags, name) for name in ("Manufacturer", "ManufacturerModelName"))
+    return any(map(HILUM.match, makers))
 
 
 def list_items(holder: pydicom.Dataset, *sequences: str) -> list[pydicom.Dataset]:
@@ -88,7 +92,7 @@ def redact_name(text: str, tags: pydicom.Dataset) -> str:
     return redact_path(text, {*words} - {"lung", "nodule", "tumor", "tumour", "lesion", "mass"})
 
 
-def _is_cut_short(tags: pydicom.Dataset) -> bool:
+def is_cut_short(tags: pydicom.Dataset) -> bool:
     """Tell whether the file ends within its last value, of which pydicom takes what is left."""
     last = tags.get_item(max(tags.keys()), keep_deferred=True)
     return isinstance(last, RawDataElement) and len(last.value or b"") < last.length < UNDEFINED
