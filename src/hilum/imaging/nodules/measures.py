@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from hilum.imaging.geometry import Flags, Floats
+from hilum.imaging.structures import compute_diameter
 from hilum.imaging.voxel_grid import VoxelGrid
 
 _ANGLES = np.radians(np.arange(0, 180, 3))
@@ -44,7 +45,7 @@ def measure_nodule(mask: sitk.Image, ct: sitk.Image) -> NoduleOutline:
         mask=mask,
         centre_mm=grid.to_world(np.array(ndimage.center_of_mass(inside))[::-1]),
         volume_mm3=volume_mm3,
-        diameter_mm=float(np.cbrt(6 * volume_mm3 / np.pi)),
+        diameter_mm=compute_diameter(volume_mm3),
         long_axis_mm=_length(long_ends_mm),
         short_axis_mm=_length(short_ends_mm),
         long_axis_ends_mm=long_ends_mm,
