@@ -13,7 +13,7 @@ IMAGES = {
     "controller": (f"numpy {READERS} {TORCH} {PLOTS}", "controller.loop", "plan"),
     "preprocess": (
         f"kubernetes {TORCH} {PLOTS}",
-        "steps.__main__ steps.index steps.preprocess steps.collect",
+        "steps.__main__ steps.index steps.preprocess steps.collect steps.deliver",
         "plan card data outputs",
     ),
     "evaluate": (

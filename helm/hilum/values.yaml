@@ -33,6 +33,22 @@ store:
 # read-only at /data/NAME. A symbolic link that leads out of its volume is not followed.
 dataVolumes: []
 
+# For prediction runs that read from a PACS, or write DICOM results (docs/pacs.md).
+dicom:
+  # Where DICOM files are kept, as s3://bucket/prefix on the store's server. They hold patients'
+  # names, so it must be outside store.uri.
+  destination: ""
+  # The DICOMweb servers that runs may name as dicomweb://NAME. Only url is required:
+  #
+  #   pacs:
+  #     url: https://pacs.example.org/dicom-web
+  #     tokenSecret: pacs-token     # an existing Secret with the key token
+  #     basicAuthSecret: pacs-user  # or one with the keys username and password
+  #     caConfigMap: hospital-ca    # an existing ConfigMap with the key ca.crt
+  #     patienceS: 300              # how long an outage is waited out
+  #     settleS: 30                 # how long a series must stay unchanged to count as whole
+  servers: {}
+
 controller:
   # With more than one, a leader is elected and the others stand by.
   replicas: 1
@@ -59,6 +75,7 @@ jobs:
     ensemble: {cpus: 1, memoryGib: 4, scratchGib: 4}
     predict: {cpus: 2, memoryGib: 12, scratchGib: 4}
     collect: {cpus: 1, memoryGib: 4, scratchGib: 4}
+    deliver: {cpus: 1, memoryGib: 4, scratchGib: 4}
     evaluate: {cpus: 1, memoryGib: 2, scratchGib: 4}
     promote: {cpus: 1, memoryGib: 4, scratchGib: 4}
   # Where the Jobs' pods go, with the fields of a run's spec.placement (docs/spec.md). gpuPlacement
@@ -93,6 +110,9 @@ user:
 #       detection: {models: [{startFrom: lungs}]}  # the first run trains from scratch
 #       promotion: {name: lungs}
 retraining: {}
+
+# Scheduled prediction runs, in the same form. Each makes a CronJob RELEASE-predict-NAME.
+predictions: {}
 
 monitoring:
   # How Prometheus finds the metrics (docs/monitoring.md):

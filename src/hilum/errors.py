@@ -29,6 +29,10 @@ class RefusalError(HilumError):
     reason = "Refused"
 
 
+class NoScansError(RefusalError):
+    """A source has no scan that the run could take."""
+
+
 class StoppedError(HilumError):
     """SIGTERM stopped a step, and its work so far is saved."""
 

@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     """Whether the bucket's name goes in the URL's path or in its host name."""
     store_patience_s: float = Field(default=600, ge=0)
     """Seconds for which a run that is under way keeps retrying while the S3 server is down."""
+    dicom_destination: str = "hilum-dicom"
+    """The folder or bucket, outside the store, for the DICOM files that runs fetch or write."""
     scratch: DirectoryPath | None = None
     """Folder for a step's local copies of objects. Unset means the system's temporary folder."""
     scratch_gib: float | None = Field(default=None, gt=0, allow_inf_nan=False)

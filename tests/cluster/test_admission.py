@@ -41,6 +41,9 @@ def test_kubectl_explains_each_setting(cluster):
         ("prediction", {"model": "lungs"}, "trains nothing"),
         ("split", {"onlyFolds": [0]}, "onlyFolds needs folds"),
         ("data", {"moreSources": [{"name": "a", "source": "s3://a"}] * 2}, "name of its own"),
+        ("data", {"source": "dicomweb://pacs"}, "give a query"),
+        ("data", {"source": "dicomweb://pacs", "query": {"lastDays": 1}}, "only a prediction run"),
+        ("data", {"query": {"match": {"PatientName": "A*"}}}, "cannot match PatientName"),
         ("resources", {"image": "mine"}, "unknown field"),
     ],
 )

@@ -2,6 +2,7 @@ import pytest
 
 from hilum.dicomweb import connection
 from hilum.telemetry import log_to
+from tests.released.conftest import pins, released_store  # noqa: F401
 from tests.support.gateway import Gateway
 from tests.support.studies import write_study
 
@@ -35,3 +36,8 @@ def events():
     logged = []
     with log_to(lambda level, event: logged.append(dict(event))):
         yield logged
+
+
+@pytest.fixture
+def detector(released_store, pins):  # noqa: F811
+    return released_store / pins["models"]["detection"]

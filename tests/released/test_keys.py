@@ -32,9 +32,11 @@ LATER_SETTINGS = {
             "box_mode": None,
         }.items()
     },
+    "hilum.spec.data.DataSpec.query": None,
     "hilum.spec.detection.Backbone.version": 1,
     "hilum.spec.detection.Detector.steps_factor": 1,
     "hilum.spec.detection.Sampling.mass_share": 0.12,  # since version 2 of the train step
+    "hilum.spec.prediction.PredictionSpec.send": None,
     "hilum.spec.prediction.PredictionSpec.writers": [],
 }
 

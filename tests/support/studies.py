@@ -2,6 +2,7 @@
 
 from datetime import date, timedelta
 
+import SimpleITK as sitk
 from pydicom.uid import generate_uid
 
 from tests.support.exports import body
@@ -27,3 +28,7 @@ def write_study(folder, image=None, patient="P1", days_ago=0, **tags):
     image = body() if image is None else image
     usual["SliceThickness"] = image.GetSpacing()[2]
     return write_dicom(folder, image, patient, **usual | tags)
+
+
+def read_phantom(phantoms, subset):
+    return sitk.ReadImage(phantoms / f"subset{subset}/phantom-{subset}-0.mhd")

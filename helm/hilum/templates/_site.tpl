@@ -7,6 +7,7 @@ images:
   {{- end }}
 {{ pick $jobs "gpuResource" "steps" "placement" "gpuPlacement" | toYaml }}
 dataFolders: [{{ range .Values.dataVolumes }}/data/{{ .name }}, {{ end }}]
+dicom: {{- include "hilum.dicom" . | nindent 2 }}
 podMetadata:
   labels: {{ toJson $jobs.podLabels }}
   annotations: {{ include "hilum.scrapeAnnotations" (list . 8080) | fromYaml | merge (dict) $jobs.podAnnotations | toJson }}

@@ -12,14 +12,16 @@ metadata:
   name: {{ .Release.Name }}-runs
   labels: {{- include "hilum.labels" . | nindent 4 }}
 data:
-  {{- range $name, $template := .Values.retraining }}
-  retrain-{{ $name }}.yaml: |
+  {{- range $verb, $templates := dict "retrain" .Values.retraining "predict" .Values.predictions }}
+  {{- range $name, $template := $templates }}
+  {{ $verb }}-{{ $name }}.yaml: |
     apiVersion: hilum.dev/v1alpha1
     kind: TrainingRun
     metadata:
       name: {{ $name | quote }}
       labels: {hilum.dev/template: {{ $name | quote }}}
     spec: {{- toYaml $template.spec | nindent 6 }}
+  {{- end }}
   {{- end }}
   test.yaml: |
     apiVersion: hilum.dev/v1alpha1

@@ -66,7 +66,7 @@ spec:
                   source:
                     minLength: 1
                     type: string
-                    description: A folder or `s3://bucket/prefix` that holds the scans and their tables.
+                    description: A folder or `s3://bucket/prefix` that holds the scans and their tables. A prediction run may also read `dicomweb://NAME`, a [PACS](pacs.md).
                   annotations:
                     type: string
                     description: Path of the nodule table within the source. If unset, Hilum looks for `annotations.csv`, `.tsv` or `.xlsx`.
@@ -187,7 +187,7 @@ spec:
                         source:
                           minLength: 1
                           type: string
-                          description: A folder or `s3://bucket/prefix` that holds the scans and their tables.
+                          description: A folder or `s3://bucket/prefix` that holds the scans and their tables. A prediction run may also read `dicomweb://NAME`, a [PACS](pacs.md).
                         annotations:
                           type: string
                           description: Path of the nodule table within the source. If unset, Hilum looks for `annotations.csv`, `.tsv` or `.xlsx`.
@@ -300,6 +300,23 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                           description: The source's name in messages. It also prefixes any of its scan ids that an earlier source has taken.
+                  query:
+                    type: object
+                    description: Which series to fetch, if `source` is a DICOMweb server.
+                    properties:
+                      match:
+                        maxProperties: 32
+                        type: object
+                        description: 'The values that a series or its study must have, by DICOM keyword, as in `{Modality: CT, StudyDescription: "*CHEST*"}`. Dates may be ranges, as in `20240101-20240331`.'
+                        additionalProperties:
+                          maxLength: 2000
+                          minLength: 1
+                          type: string
+                      lastDays:
+                        maximum: 36500
+                        minimum: 0
+                        type: integer
+                        description: Take only the studies whose StudyDate is today, or at most this many days ago.
                   allowRefused:
                     type: boolean
                     description: 'Continue without refused scans instead of stopping. Refused test scans count as missed. Default: false.'
@@ -310,6 +327,12 @@ spec:
                 x-kubernetes-validations:
                 - rule: '!has(self.moreSources) || self.moreSources.all(s, self.moreSources.exists_one(other, other.name == s.name))'
                   message: give each of moreSources a name of its own
+                - rule: has(self.query) == self.source.startsWith("dicomweb://")
+                  message: to read a server, set source to dicomweb://NAME, give a query, and have no moreSources
+                - rule: '!self.?query.?match.?PatientName.hasValue()'
+                  message: a spec is stored, so its query cannot match PatientName or PatientBirthDate
+                - rule: '!self.?query.?match.?PatientBirthDate.hasValue()'
+                  message: a spec is stored, so its query cannot match PatientName or PatientBirthDate
               split:
                 type: object
                 description: How patients are split into training, validation and test sets. Unless a test set is named, each `subsetN` folder is a fold. With no such folders either, `testShare` is held out.
@@ -929,6 +952,11 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                  send:
+                    maxLength: 80
+                    pattern: ^dicomweb://[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: A DICOMweb server to [send the DICOM results to](pacs.md#runs-that-read-and-send), as `dicomweb://NAME`. It implies the writer `dicom`.
               training:
                 type: object
                 description: How each network is trained.
@@ -1346,6 +1374,25 @@ spec:
                             minimum: 0.001
                             type: number
                             description: Scratch space (local disk) request and limit. With a bucket as the store, detection training streams the scans that do not fit, and keeps to this limit in `hilum run` too. Other trainings need room for their whole fold.
+                      deliver:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: CPU limit in cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: 'CPU request: the cores that the scheduler reserves, if fewer than `cpus`.'
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory request and limit.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Scratch space (local disk) request and limit. With a bucket as the store, detection training streams the scans that do not fit, and keeps to this limit in `hilum run` too. Other trainings need room for their whole fold.
                       evaluate:
                         type: object
                         properties:
@@ -1508,6 +1555,8 @@ spec:
               message: a run with prediction trains nothing; remove training
             - rule: '!has(self.prediction) || !has(self.promotion)'
               message: a run with prediction trains nothing; remove promotion
+            - rule: has(self.prediction) || !has(self.data.query)
+              message: only a prediction run reads a server; to train, use `hilum import` first
             - rule: self.?training.?batchSize.orValue(16) % (self.?resources.?processes.orValue(2) * self.?resources.?nodes.orValue(1) * self.?resources.?gradientAccumulation.orValue(1)) == 0
               message: training.batchSize must be a multiple of nodes × processes × gradientAccumulation
             description: What to train or apply, and with what.
@@ -1603,9 +1652,12 @@ spec:
               predictions:
                 type: string
                 description: URI of the folder that a run that trains nothing wrote.
+              dicom:
+                type: string
+                description: URI of the folder of its DICOM results.
               remark:
                 type: string
-                description: How many of its scans have a result, and which are scored.
+                description: How many of its scans have a result, which are scored, and what was fetched and sent.
               promotion:
                 required:
                 - name

@@ -1,9 +1,10 @@
-{{- range $name, $template := .Values.retraining }}
+{{- range $verb, $templates := dict "retrain" .Values.retraining "predict" .Values.predictions }}
+{{- range $name, $template := $templates }}
 ---
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  name: {{ $.Release.Name }}-retrain-{{ $name }}
+  name: {{ $.Release.Name }}-{{ $verb }}-{{ $name }}
   labels: {{- include "hilum.labels" $ | nindent 4 }}
 spec:
   # A CronJob must have a schedule, even one that is only started by hand.
@@ -24,7 +25,8 @@ spec:
           {{- include "hilum.controllerPlacement" $ | nindent 10 }}
           containers:
             - {{- include "hilum.submitter" $ | nindent 14 }}
-              args: [submit, /runs/retrain-{{ $name }}.yaml]
+              args: [submit, /runs/{{ $verb }}-{{ $name }}.yaml]
           volumes:
             - {name: runs, configMap: {name: {{ $.Release.Name }}-runs}}
+{{- end }}
 {{- end }}

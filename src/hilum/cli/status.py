@@ -95,6 +95,7 @@ def print_status(state: RunStatus, as_json: bool) -> None:
     places = {
         "Model:": state.model,
         "Predictions:": state.predictions,
+        "DICOM:": state.dicom,
         "Report:": state.report,
         "Review:": state.review,
     }

@@ -111,8 +111,10 @@ class StatusView(Block):
     """URI of the page of heat maps."""
     predictions: str | None = None
     """URI of the folder that a run that trains nothing wrote."""
+    dicom: str | None = None
+    """URI of the folder of its DICOM results."""
     remark: str | None = None
-    """How many of its scans have a result, and which are scored."""
+    """How many of its scans have a result, which are scored, and what was fetched and sent."""
     promotion: PromotionView | None = None
     """The promotion gate's decision."""
     results: list[ModelView] = []
@@ -147,6 +149,7 @@ def build_status_view(status: RunStatus, resource: Object, now: datetime) -> Obj
         report=status.report,
         review=status.review,
         predictions=status.predictions,
+        dicom=status.dicom,
         remark=status.remark,
         promotion=_build_promotion_view(status.promotion) if status.promotion else None,
         results=list(_build_model_views(status.metrics)) if status.metrics else [],

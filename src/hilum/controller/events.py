@@ -40,7 +40,8 @@ def derive_events(before: RunStatus, after: RunStatus) -> Iterator[Event]:
             yield Event("Normal", after.promotion.outcome, after.promotion.message)
         if after.predictions:
             yield Event("Normal", "Predicted", f"{after.remark} See {after.predictions}.")
-        yield Event("Normal", "Complete", f"The report is at {after.report}.")
+        outcome = f"The report is at {after.report}." if after.report else str(after.remark)
+        yield Event("Normal", "Complete", outcome)
     elif after.phase == "Failed":
         yield Event("Warning", "Failed", f"{after.reason}: {after.message}")
     elif after.phase == "Suspended":

@@ -133,6 +133,11 @@ def _build_pod(
         {"name": "shm", "emptyDir": {"medium": "Memory"}},
     ]
 
+    server = site.dicom.grant(spec, step)
+    env += [{"name": "HILUM_DICOM_DESTINATION", "value": site.dicom.destination}, *server.env]
+    mounts += server.volume_mounts
+    volumes += server.volumes
+
     container = site.container | {
         "name": "step",
         "image": image,

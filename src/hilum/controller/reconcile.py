@@ -15,7 +15,7 @@ from hilum.controller.diagnosis import (
 )
 from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
 from hilum.controller.site import SiteConfig
-from hilum.errors import HilumError, RefusalError, StoreUnavailableError
+from hilum.errors import HilumError, RefusalError, ServerUnavailableError, StoreUnavailableError
 from hilum.pipeline.step import Step
 from hilum.pipeline.summaries import Summaries
 from hilum.runs.planner import RunPlan
@@ -26,7 +26,7 @@ from hilum.spec.run import RunSpec
 TIME_TO_EXIT = timedelta(seconds=30)
 # Before trying again after a fault, so that a brief one does not use up every retry.
 BACKOFF = timedelta(seconds=15)
-RETRYABLE_REASONS = (HilumError.reason, StoreUnavailableError.reason)
+RETRYABLE_REASONS = (HilumError.reason, StoreUnavailableError.reason, ServerUnavailableError.reason)
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,7 @@ class Reconciler:
         self._site.refuse_system_priority(run.spec)
         if "steps" not in self._shown:  # the paths cannot change once the run is under way
             self._site.refuse_other_paths(run.spec)
+            self._site.dicom.refuse_unlisted(run.spec)
         return run
 
     def _observe(self, run: TrainingRun, jobs: list[JobView], pods: list[Object]) -> Observation:

@@ -4,6 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any
 
+from hilum.controller.dicom_access import DicomAccess
 from hilum.errors import RefusalError
 from hilum.spec.base import Block
 from hilum.spec.resources import Placement, StepRequests
@@ -19,6 +20,7 @@ class SiteConfig(Block):
     placement: Placement = Placement()
     gpu_placement: Placement = Placement()
     data_folders: list[str] = []  # where the read-only data volumes are mounted
+    dicom: DicomAccess = DicomAccess()
     # Parts of each Job's pod template, in Kubernetes' own words.
     pod_metadata: dict[str, dict[str, str]] = {}
     pod: dict[str, Any] = {}
@@ -32,7 +34,8 @@ class SiteConfig(Block):
     def refuse_other_paths(self, spec: RunSpec) -> None:
         """Refuse paths outside the data volumes, which could reach the pod's own credentials."""
         files = [model for model in spec.named_models if not RUN_NAME.fullmatch(model)]
-        for place in (*spec.data.source_uris, *files):
+        sources = [] if spec.data.server else spec.data.source_uris
+        for place in (*sources, *files):
             path = PurePosixPath(place)
             mounted = ".." not in path.parts and any(map(path.is_relative_to, self.data_folders))
             if not mounted and not place.startswith("s3://"):

@@ -65,4 +65,9 @@ def plan_prediction_run(
         arguments={"scoring": scoring},
         image="evaluate",
     )
-    return [bind_to_model(step, model) for step in (preprocess, predict, collect, evaluate)]
+    steps = [preprocess, predict, collect, evaluate]
+    if spec.prediction and spec.prediction.writes_dicom:
+        # Its key is this run's own: the store cannot tell what a destination has by now.
+        key, needs = step_key("deliver", index.key), collect.needs
+        steps.append(Step(name="deliver", kind="deliver", key=key, needs=needs, image="preprocess"))
+    return [bind_to_model(step, model) for step in steps]

@@ -24,6 +24,7 @@ VERSIONS = {
     "ensemble": 2,
     "predict": 2,
     "collect": 1,
+    "deliver": 1,
     "evaluate": 2,
     "promote": 1,
 }

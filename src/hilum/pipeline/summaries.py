@@ -18,6 +18,7 @@ class IndexSummary(BaseModel):
     steps: list[Step] = []
     refusal: str | None = None
     starts_afresh: bool = False  # the name of `promotion` has no model yet
+    remark: str | None = None  # on what a DICOMweb server had. There may be no steps then
 
 
 class PreprocessSummary(BaseModel):
@@ -43,6 +44,11 @@ class EvaluateSummary(BaseModel):
     metrics: dict[str, Any] | None  # a run that trains nothing may have nothing to score
     predictions: str | None = None  # its folder of what `hilum predict` would write
     remark: str | None = None  # which of its scans have a result, and which are scored
+
+
+class DeliverSummary(BaseModel):
+    folder: str  # the URI of the DICOM files, outside the store
+    remark: str
 
 
 PromotionReason = Literal[

@@ -129,7 +129,8 @@ class RunFolder:
                 f"The run {self.title} is {status.phase}, so it has no model or report. "
                 "Name an earlier one as NAME/ID, or see `hilum status`."
             )
-        key = next(step.key for step in status.steps if step.name == "evaluate")
+        if not (key := next((step.key for step in status.steps if step.name == "evaluate"), None)):
+            raise RefusalError(f"The run {self.title} had no scans. {status.remark}")
         return EvaluateSummary.model_validate(ResultStore(self.store)[key].summary)
 
     def record_failure(self, step: Step, error: HilumError) -> None:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from tempfile import TemporaryDirectory
 from threading import Event
 
+from hilum.dicomweb.server import Server
 from hilum.errors import HilumError, RefusalError, StoppedError, StoreUnavailableError
 from hilum.pipeline.failures import classify_error
 from hilum.pipeline.results import ResultStore
@@ -39,6 +40,8 @@ class LocalRunner:
         for source in self._run.spec.data.source_uris:
             if source.startswith("s3://"):
                 next(open_store(source).entries(), None)
+        if self._run.spec.prediction and (address := self._run.spec.prediction.send):
+            Server.at(address)
         self._folder.save_run(self._run)
 
         with retry_outages(read_settings().store_patience_s, self._stop) as patience:
@@ -66,8 +69,9 @@ class LocalRunner:
             self._execute(plan.ready[0])
         if plan.refusal:
             raise RefusalError(plan.refusal)
-        if not plan.remaining:
-            self._check_outputs(next(step.key for step in plan.steps if step.name == "evaluate"))
+        for step in plan.steps:
+            if step.name == "evaluate" and not plan.remaining:
+                self._check_outputs(step.key)
         self._status.settle(plan, self._results.summary, self._folder.store.uri)
 
     def _check_outputs(self, key: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hilum.pipeline.summaries import EvaluateSummary, PromoteSummary, Summaries
+from hilum.pipeline.summaries import DeliverSummary, EvaluateSummary, PromoteSummary, Summaries
 from hilum.runs.planner import RunPlan
 from hilum.spec.base import Block
 
@@ -14,6 +14,7 @@ Phase = Literal[
 ]
 StepState = Literal["Pending", "Waiting", "Running", "Done", "Failed"]
 ACTIVE = ("Waiting", "Running")  # the states of a step that has a Job
+REMARKING_STEPS = ("index", "evaluate", "deliver")
 
 
 class StepStatus(BaseModel):
@@ -95,6 +96,7 @@ class RunStatus(BaseModel):
     report: str | None = None
     review: str | None = None  # the page of heat maps
     predictions: str | None = None  # the folder of a run that trains nothing
+    dicom: str | None = None  # the folder of its DICOM results
     remark: str | None = None  # on those predictions
     metrics: dict[str, Any] | None = None
     promotion: PromoteSummary | None = None
@@ -125,11 +127,15 @@ class RunStatus(BaseModel):
             self.message = f"{plan.awaited} `hilum review {self.name}` saves the heat maps."
         elif not plan.remaining:
             ends = {step.name: summaries(step.key) for step in plan.steps}
-            summary = EvaluateSummary.model_validate(ends["evaluate"])
-            self.phase, self.metrics, self.remark = "Complete", summary.metrics, summary.remark
-            self.model = f"{store_uri}/{summary.model}"
-            self.report = f"{store_uri}/{summary.report}"
-            self.predictions = summary.predictions and f"{store_uri}/{summary.predictions}"
+            remarks = [(ends.get(name) or {}).get("remark") for name in REMARKING_STEPS]
+            self.phase, self.remark = "Complete", " ".join(filter(None, remarks)) or None
+            if "evaluate" in ends:  # or else a server had no scan
+                summary = EvaluateSummary.model_validate(ends["evaluate"])
+                self.metrics, self.model = summary.metrics, f"{store_uri}/{summary.model}"
+                self.report = f"{store_uri}/{summary.report}"
+                self.predictions = summary.predictions and f"{store_uri}/{summary.predictions}"
+            if "deliver" in ends:
+                self.dicom = DeliverSummary.model_validate(ends["deliver"]).folder
             if "promote" in ends:
                 self.promotion = PromoteSummary.model_validate(ends["promote"])
         else:

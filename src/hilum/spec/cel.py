@@ -3,10 +3,11 @@
 import json
 
 from hilum.spec.base import Block
-from hilum.spec.data import DataSpec, Split
+from hilum.spec.data import PRIVACY_RULE, SERVER_RULE, DataSpec, Split
 from hilum.spec.detection import Backbone, Detection, Detector
+from hilum.spec.query import PRIVATE_KEYWORDS, SERVER_SCHEME
 from hilum.spec.resources import Resources
-from hilum.spec.run import ONLY_FOR_TRAINING, RunSpec
+from hilum.spec.run import ONLY_FOR_TRAINING, TRAINING_SOURCE_RULE, RunSpec
 from hilum.spec.segmentation import Segmentation, Segmenter
 from hilum.spec.training import TrainingSpec
 
@@ -49,6 +50,7 @@ def cel_rules() -> dict[type[Block], list[tuple[str, str]]]:
                 )
                 for key in ONLY_FOR_TRAINING
             ),
+            ("has(self.prediction) || !has(self.data.query)", TRAINING_SOURCE_RULE),
             (
                 f"{batch} % ({parts}) == 0",
                 "training.batchSize must be a multiple of nodes × processes × gradientAccumulation",
@@ -80,7 +82,12 @@ def cel_rules() -> dict[type[Block], list[tuple[str, str]]]:
                 "!has(self.moreSources) || self.moreSources.all(s, "
                 "self.moreSources.exists_one(other, other.name == s.name))",
                 "give each of moreSources a name of its own",
-            )
+            ),
+            (f'has(self.query) == self.source.startsWith("{SERVER_SCHEME}")', SERVER_RULE),
+            *(
+                (f"!self.?query.?match.?{keyword}.hasValue()", PRIVACY_RULE)
+                for keyword in PRIVATE_KEYWORDS
+            ),
         ],
         Detection: [
             (

@@ -1,15 +1,21 @@
 """Where the scans are, and how patients are split."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from hilum.spec.base import Name, Recipe
+from hilum.spec.query import NAMED_SERVER, PRIVATE_KEYWORDS, Query, parse_server_name
 from hilum.spec.series import SeriesSelection
 
 MOST_FOLDS = 100
 MOST_FURTHER_SOURCES = 32
+SERVER_RULE = (
+    "to read a server, set source to dicomweb://NAME, give a query, and have no moreSources"
+)
+PRIVACY_RULE = f"a spec is stored, so its query cannot match {' or '.join(PRIVATE_KEYWORDS)}"
 
 Coordinates = Literal["lps", "ras", "voxels", "voxels-zyx"]
 BoxMode = Literal["cccwhd", "xyzwhd", "xyzxyz", "xxyyzz"]
@@ -17,7 +23,7 @@ BoxMode = Literal["cccwhd", "xyzwhd", "xyzxyz", "xxyyzz"]
 
 class Source(Recipe):
     source: str = Field(min_length=1)
-    """A folder or `s3://bucket/prefix` that holds the scans and their tables."""
+    """A folder or `s3://bucket/prefix` that holds the scans and their tables. A prediction run may also read `dicomweb://NAME`, a [PACS](pacs.md)."""
     annotations: str | None = None
     """Path of the nodule table within the source. If unset, Hilum looks for `annotations.csv`, `.tsv` or `.xlsx`."""
     excluded: str | None = None
@@ -66,6 +72,8 @@ class FurtherSource(Source):
 class DataSpec(Source):
     more_sources: list[FurtherSource] = Field(default=[], max_length=MOST_FURTHER_SOURCES)
     """Additional sources, each with its own tables. Add new ones at the end of the list."""
+    query: Query | None = None
+    """Which series to fetch, if `source` is a DICOMweb server."""
     allow_refused: bool = False
     """Continue without refused scans instead of stopping. Refused test scans count as missed."""
     caveat: str | None = Field(default=None, max_length=500)
@@ -77,8 +85,15 @@ class DataSpec(Source):
     def source_uris(self) -> list[str]:
         return [self.source, *(further.source for further in self.more_sources)]
 
+    @property
+    def server(self) -> str | None:
+        """The name of the DICOMweb server that is the source, if it is one."""
+        return parse_server_name(self.source)
+
     def located(self, locate: Callable[[str], str]) -> Self:
-        """Return a copy with `locate` applied to the URI of every source."""
+        """Return a copy with `locate` applied to the URI of every folder and bucket."""
+        if self.server:
+            return self
         more = [one.model_copy(update={"source": locate(one.source)}) for one in self.more_sources]
         return self.model_copy(update={"source": locate(self.source), "more_sources": more})
 
@@ -86,6 +101,16 @@ class DataSpec(Source):
     def _names_differ(self) -> Self:
         if len({further.name for further in self.more_sources}) < len(self.more_sources):
             raise ValueError("give each of moreSources a name of its own")
+        return self
+
+    @model_validator(mode="after")
+    def _queries_a_server(self) -> Self:
+        if self.server is None and self.query is None:
+            return self
+        if not (self.query and re.fullmatch(NAMED_SERVER, self.source)) or self.more_sources:
+            raise ValueError(SERVER_RULE)
+        if self.query.match.keys() & PRIVATE_KEYWORDS:
+            raise ValueError(PRIVACY_RULE)
         return self
 
 

@@ -12,6 +12,7 @@ from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEv
 
 from hilum.errors import RefusalError
 from hilum.spec.data import Source
+from hilum.spec.query import NAMED_SERVER
 from hilum.spec.run import TrainingRun
 
 LARGEST_SPEC_BYTES = 1_000_000
@@ -137,5 +138,7 @@ def _explain(problem: ErrorDetails) -> str:
         "string_pattern_mismatch": "; use lower-case letters, digits and hyphens",
         "model_type": "; write {} for the defaults",
     }.get(problem["type"], "")
+    if problem.get("ctx", {}).get("pattern") == NAMED_SERVER:  # a URL may hold a password
+        return f"{place}: give a server's name as dicomweb://NAME, and its URL in the environment"
     given = "" if isinstance(problem["input"], dict | list) else f", not {problem['input']!r}"
     return f"{place}: {problem['msg']}{given}{advice}"

@@ -3,6 +3,9 @@
 from pydantic import Field
 
 from hilum.spec.base import Name, Recipe
+from hilum.spec.query import NAMED_SERVER, parse_server_name
+
+DICOM_WRITER = "dicom"
 
 
 class PredictionSpec(Recipe):
@@ -12,9 +15,25 @@ class PredictionSpec(Recipe):
     """Whether to score the model. If unset, it is scored if the source has labels for patients that it has not seen. `true` refuses a source that has none, and `false` ignores all labels."""
     writers: list[Name] = Field(default=[], max_length=16)
     """Further output writers, as `hilum predict --write` takes them: `heat-maps`, or the name of a plug-in."""
+    send: str | None = Field(default=None, pattern=NAMED_SERVER, max_length=80)
+    """A DICOMweb server to [send the DICOM results to](pacs.md#runs-that-read-and-send), as `dicomweb://NAME`. It implies the writer `dicom`."""
 
     ALWAYS_STORED = "model evaluate"
 
     @property
     def named_models(self) -> list[str]:
         return [self.model]
+
+    @property
+    def server(self) -> str | None:
+        """The name of the DICOMweb server that the results are sent to."""
+        return self.send and parse_server_name(self.send)
+
+    @property
+    def writes_dicom(self) -> bool:
+        return bool(self.send) or DICOM_WRITER in self.writers
+
+    @property
+    def stored_writers(self) -> list[str]:
+        """The writers whose files go into the store. DICOM files hold patients' names."""
+        return [name for name in self.writers if name != DICOM_WRITER]

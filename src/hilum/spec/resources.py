@@ -32,6 +32,7 @@ class StepRequests(Block):
     ensemble: Requests = Requests()
     predict: Requests = Requests()
     collect: Requests = Requests()
+    deliver: Requests = Requests()
     evaluate: Requests = Requests()
     promote: Requests = Requests()
 

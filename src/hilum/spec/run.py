@@ -18,6 +18,7 @@ from hilum.spec.task import TaskSpec
 from hilum.spec.training import TrainingSpec
 
 ONLY_FOR_TRAINING = ("split", "training", "promotion")
+TRAINING_SOURCE_RULE = "only a prediction run reads a server; to train, use `hilum import` first"
 
 TaskBlock = TypeVar("TaskBlock", bound=Block)
 
@@ -149,6 +150,8 @@ class RunSpec(Block):
         for name in ONLY_FOR_TRAINING:
             if self.prediction and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"a run with prediction trains nothing; remove {name}")
+        if self.data.query and not self.prediction:
+            raise ValueError(TRAINING_SOURCE_RULE)
         return self
 
     @model_validator(mode="after")

@@ -28,6 +28,7 @@ TASK_PARTS = {
     "mask": "inference",
     "train": "training",
     "collect": "outputs",
+    "deliver": "outputs",
     "evaluate": "reporter",
 }
 

@@ -13,7 +13,7 @@ def collect(context: Context) -> None:
     accepted = {scan: record for scan, record in applied.predictions.items() if not record.refusal}
     if not accepted:
         raise RefusalError("Every scan is refused. `hilum status RUN --scans` says why.")
-    writer = OutputWriter(applied.card, context.spec.block(PredictionSpec).writers)
+    writer = OutputWriter(applied.card, context.spec.block(PredictionSpec).stored_writers)
     cases, rows = writer.outputs.name_cases(applied.manifest), []
     for done, (scan, record) in enumerate(accepted.items(), 1):
         with applied.saved_files(scan) as folder:

@@ -11,13 +11,13 @@ from hilum.worker.context import Context
 
 
 def index(context: Context) -> None:
-    build_index(context.folder.run(), context.step, context.store).publish(context)
+    build_index(context.folder.run(), context.step, context.store, fetch=True).publish(context)
 
 
-def build_index(run: TrainingRun, step: Step, store: Store) -> Index:
-    """Build a run's index without writing anything, so that `hilum plan` can do it too."""
+def build_index(run: TrainingRun, step: Step, store: Store, *, fetch: bool = False) -> Index:
+    """Build a run's index. Without `fetch` nothing is written, so `hilum plan` can do it too."""
     if run.spec.prediction:
-        return index_prediction(run, step, store)
+        return index_prediction(run, step, store, fetch=fetch)
     if run.spec.promotion:
         return index_promotion(run, step, store)
     return index_training(run, step, store)

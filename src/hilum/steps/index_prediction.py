@@ -13,28 +13,42 @@ from hilum.pipeline.prediction import plan_prediction_run
 from hilum.pipeline.step import Step, digest
 from hilum.runs.stored_models import find_model
 from hilum.spec.data import Source
-from hilum.spec.prediction import PredictionSpec
+from hilum.spec.prediction import DICOM_WRITER, PredictionSpec
 from hilum.spec.run import TrainingRun
+from hilum.steps.index_server import index_server
 from hilum.steps.run_index import Index
 from hilum.store import Store
 from hilum.task import find_task, task_card
 from hilum.worker.applied_model import save_applied_model
+from hilum.worker.dicom_destination import open_dicom_destination
 from hilum.worker.refusals import describe_refusals
 
 IGNORE_LABELS = "To predict without labels, set prediction.evaluate: false."
 
 
-def index_prediction(run: TrainingRun, step: Step, store: Store) -> Index:
+def index_prediction(run: TrainingRun, step: Step, store: Store, *, fetch: bool) -> Index:
     spec, settings = run.spec, run.spec.block(PredictionSpec)
     try:
         bundle = find_model(settings.model, store)
         card = task_card(bundle)
     except RefusalError as refusal:
         raise RefusalError(f"prediction.model is {settings.model}. {refusal}") from None
-    task, writer = find_task(card.task), OutputWriter(card, settings.writers)
+    task, writer = find_task(card.task), OutputWriter(card, settings.stored_writers)
+    if settings.writes_dicom:  # refuse now what the last step would
+        OutputWriter(card, [DICOM_WRITER])
+        open_dicom_destination("results", store)
 
     labelled_sources: set[str] = set()
-    index = Index.from_sources(spec, store, partial(_list_source, card, settings, labelled_sources))
+    list_sources = partial(
+        Index.from_sources, spec, store, partial(_list_source, card, settings, labelled_sources)
+    )
+    index = (
+        index_server(spec.data, store, list_sources, fetch=fetch)
+        if spec.data.query
+        else list_sources()
+    )
+    if not index.manifest.cases and spec.data.query:
+        return index
     manifest, cases = index.manifest, list(index.manifest.cases.values())
     with index.capture_refusal():
         if not spec.data.allow_refused and (refusals := describe_refusals(cases)):

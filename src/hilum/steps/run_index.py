@@ -45,15 +45,17 @@ class Index:
     models: dict[str, Bundle[Card]] = field(default_factory=dict)  # to keep, by file name
 
     @classmethod
-    def from_sources(cls, spec: RunSpec, store: Store, lister: Lister) -> "Index":
-        """Build the index by calling `lister` on each of the run's sources."""
+    def from_sources(
+        cls, spec: RunSpec, store: Store, lister: Lister, copies: Store | None = None
+    ) -> "Index":
+        """Build the index by calling `lister` on each source, or on a server's `copies`."""
         metadata: dict[str, SourceMetadata] = {}
 
         def listed(source: Source) -> Manifest:
             key, known = metadata_key(spec.task, source.source), {}
             with suppress(FileNotFoundError, ValidationError):  # it only saves time
                 known = METADATA.validate_json(store.read(key))
-            opened = open_store(source.source)
+            opened = copies or open_store(source.source)
             with redact_source_errors(opened):
                 manifest, metadata[key] = lister(opened, source, known)
             return manifest

@@ -39,6 +39,8 @@ def compute_workload(spec: RunSpec, step: Step, manifest: Manifest) -> Workload:
         return Workload(profile_key, {"folds": len(manifest.folds)}, "folds")
     if step.kind in (*CACHED_BY_SCAN, "collect"):
         return Workload(profile_key, {"scans": len(manifest.cases)}, "scans")
+    if step.kind == "deliver":
+        return Workload(profile_key, {"scans": len(manifest.cases)})
     return Workload(profile_key, {})
 
 

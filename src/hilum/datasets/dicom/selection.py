@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from hilum.datasets.dicom.reconstructions import deduplicate_reconstructions, move_findings
 from hilum.datasets.manifest import Case
-from hilum.errors import RefusalError, list_few
+from hilum.errors import NoScansError, RefusalError, list_few
 from hilum.imaging.series_traits import SeriesTraits
 from hilum.spec.series import SeriesSelection
 
@@ -33,7 +33,7 @@ def select_series(
     kinds = sorted(others, key=lambda kind: -len(others[kind]))
     if not selected:
         found = list_few([f"{len(others[kind])} of {kind}" for kind in kinds], MOST_KINDS_LISTED)
-        raise RefusalError(f"data.series selects none of the source's series: {found}. Widen it.")
+        raise NoScansError(f"data.series selects none of the source's series: {found}. Widen it.")
 
     notes = [f"data.series selects {len(selected)} of {len(series)} series."]
     for kind in kinds[:MOST_KINDS_LISTED]:

@@ -64,6 +64,18 @@ def locate_series(series: Series) -> str:
     return f"{series.study}/{series.uid}"
 
 
+def is_imported(series: Series, target: Store) -> bool:
+    files, markers = _list_copies(series, target)
+    return bool(files) and not markers
+
+
+def _list_copies(series: Series, target: Store) -> tuple[set[str], set[str]]:
+    """Return the keys of a series' files, and those of its markers."""
+    keys = {entry.key for entry in target.entries(locate_series(series))}
+    markers = set(filter(is_import_marker, keys))
+    return keys - markers, markers
+
+
 class _Importer:
     def __init__(self, connection: Connection, target: Store) -> None:
         self._connection, self._target = connection, target
@@ -74,7 +86,7 @@ class _Importer:
         with self._leave_out_on_failure(series):
             keys = self._list_on_server(series)
             due = time.monotonic() + self._connection.server.settle_s
-            files, markers = self._list_at_target(series)
+            files, markers = _list_copies(series, self._target)
             if keys <= files and not markers:
                 self.summary.whole.append(series)
                 self.summary.already_there += 1
@@ -109,7 +121,7 @@ class _Importer:
                 self.summary.arriving.append(series.uid)
                 self._withdraw(series)
                 return
-            files, markers = self._list_at_target(series)
+            files, markers = _list_copies(series, self._target)
             if not fetched.keys <= files:
                 raise RequestError("some of its files were deleted meanwhile")
             for marker in markers:
@@ -139,7 +151,7 @@ class _Importer:
 
         A series with files from a finished import loses nothing, and stays marked.
         """
-        files, markers = self._list_at_target(series)
+        files, markers = _list_copies(series, self._target)
         found = read_markers(self._target, markers).values()
         if files <= {key for marker in found for key in marker.files}:
             for key in (*files, *markers):
@@ -154,9 +166,3 @@ class _Importer:
     def _list_on_server(self, series: Series) -> set[str]:
         uids = list_instances(self._connection, series)
         return {f"{locate_series(series)}/{uid}.dcm" for uid in uids}
-
-    def _list_at_target(self, series: Series) -> tuple[set[str], set[str]]:
-        """Return the keys of a series' files, and those of its markers."""
-        keys = {entry.key for entry in self._target.entries(locate_series(series))}
-        markers = set(filter(is_import_marker, keys))
-        return keys - markers, markers

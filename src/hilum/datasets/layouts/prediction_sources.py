@@ -25,7 +25,7 @@ from hilum.datasets.layouts.table_choice import find_table
 from hilum.datasets.listing import Listing, SourceMetadata, build_manifest
 from hilum.datasets.manifest import Case
 from hilum.datasets.patients import assign_unlabelled_patients
-from hilum.errors import RefusalError
+from hilum.errors import NoScansError
 from hilum.formats.annotations.masks import find_predictions
 from hilum.imaging.io.files import scan_suffix
 from hilum.imaging.io.images import is_image
@@ -104,7 +104,7 @@ def list_labelled_images(source: Store, spec: Source, known: SourceMetadata) -> 
 
 def _require_cases(source: Store, cases: list[Case]) -> None:
     if not cases:
-        raise RefusalError(
+        raise NoScansError(
             f"{source.uri} holds no scan or image that the model could take, or does not exist. "
             "Point data.source or --source at the data."
         )

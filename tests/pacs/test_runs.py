@@ -1,0 +1,107 @@
+"""Prediction runs that read a real Orthanc night after night."""
+
+from pathlib import Path
+
+import pytest
+
+from hilum.errors import HilumError, RefusalError
+from hilum.estimates.preview import Preview
+from hilum.runs.folder import RunFolder
+from hilum.runs.specs import load_spec
+from hilum.store import open_store
+from tests.support.commands import ROOT
+from tests.support.exports import body
+from tests.support.gateway import Answer
+from tests.support.in_process import InProcessRunner
+from tests.support.studies import read_phantom
+
+NIGHTLY = ROOT / "jobs/predict-nightly.yaml"
+
+
+class Nights:
+    def __init__(self, detector, store):
+        self.store = open_store(str(store))
+        self._settings = [
+            f"prediction.model={detector}",
+            "resources={device: cpu, preprocessShards: 1, predictShards: 1}",
+        ]
+
+    def load(self, *changes):
+        return load_spec(NIGHTLY, None, [*self._settings, *changes])
+
+    def run(self, *changes):
+        return InProcessRunner(self.load(*changes), self.store).run()
+
+    def read_only(self, *changes):
+        return self.run("prediction.send=null", *changes)
+
+
+@pytest.fixture
+def nights(gateway, detector, tmp_path, monkeypatch):
+    monkeypatch.setenv("HILUM_DICOMWEB_PACS_URL", gateway.url)
+    monkeypatch.setenv("HILUM_DICOMWEB_PACS_SETTLE_S", "0")
+    monkeypatch.setenv("HILUM_DICOM_DESTINATION", str(tmp_path / "dicom"))
+    return Nights(detector, tmp_path / "nights")
+
+
+@pytest.fixture
+def add_chest(add_study, phantoms):
+    def add(subset, **tags):
+        image = read_phantom(phantoms, subset)
+        return add_study(image, f"P{subset}", **{"BodyPartExamined": "CHEST"} | tags)
+
+    return add
+
+
+def scans_of(status):
+    rows = Path(status.predictions, "detections.csv").read_text().splitlines()[1:]
+    return {row.partition(",")[0] for row in rows}
+
+
+def test_each_run_reads_what_matches_now(nights, add_chest, gateway):
+    first = add_chest(0)
+    assert scans_of(nights.read_only()) == {first}
+
+    second, gateway.requests = add_chest(1, days_ago=1), []
+    plan = Preview.of(nights.load("prediction.send=null"), nights.store)
+    assert list(plan.manifest.cases) == [first]
+    assert "leaves out the 1 that no run has fetched" in " ".join(plan.manifest.notes)
+    both = nights.read_only()
+    assert scans_of(both) == {first, second}
+    assert both.remark.startswith("2 series match the query. 2 of 2 scans have a result.")
+    assert not any(first in request.path for request in gateway.requests if request.is_retrieval)
+    assert scans_of(nights.read_only("data.query.lastDays=0")) == {first}
+
+
+def test_a_night_without_a_scan_is_complete(nights, add_study):
+    done = nights.read_only()
+    assert (done.phase, done.remark) == ("Complete", "0 series match the query.")
+    assert Preview.of(nights.load("prediction.send=null"), nights.store).manifest.cases == {}
+    with pytest.raises(RefusalError, match="had no scans"):
+        RunFolder.find(nights.store, "predict-nightly").outcome()
+
+    scout = {"BodyPartExamined": "CHEST", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
+    add_study(body(slices=1), **scout)
+    assert "1 series match the query. None is a scan" in nights.read_only().remark
+    add_study(BodyPartExamined="CHEST")
+    assert "None is a scan" in nights.read_only("data.series.descriptions=[lung]").remark
+
+
+def test_a_series_that_cannot_be_fetched_is_never_dropped_in_silence(nights, add_chest, gateway):
+    bad = add_chest(0)
+    gateway.rule = lambda r: Answer(404) if r.is_retrieval and bad in r.path else None
+    with pytest.raises(HilumError, match=f"1 could not be fetched: {bad}") as error:
+        nights.read_only()
+    assert error.value.reason == "FetchFailed"
+    good = add_chest(1)
+    with pytest.raises(HilumError, match="could not be fetched"):
+        nights.read_only("data.allowRefused=false")
+    done = nights.read_only()
+    assert scans_of(done) == {good}
+    assert f"1 could not be fetched: {bad} (the server answers 404 Not Found)." in done.remark
+
+
+def test_dicom_files_may_not_go_into_the_store(nights, monkeypatch):
+    monkeypatch.setenv("HILUM_DICOM_DESTINATION", nights.store.uri_for("dicom"))
+    with pytest.raises(RefusalError, match="within the store"):
+        nights.read_only()
