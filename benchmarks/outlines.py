@@ -32,7 +32,7 @@ from hilum.scoring.wording import format_interval
 
 SCAN_FOLDERS = ("scans", "more_scans")
 MARKS = 9  # for each lesion of a whole scan
-THRESHOLD_HU, WIDER = -750, 1.12  # the baseline's best on the tuning patients
+THRESHOLD_HU, WIDER = -750, 1.12  # chosen on the tuning patients
 WALL_MASS = np.array([41, 200, -209]), 62  # in two_kernels, which has boxes but no outline
 
 
