@@ -38,7 +38,7 @@ COPY --from=code /code /
 USER 10001:10001
 
 FROM scientific AS preprocess
-RUN pip install --constraint /opt/constraints.txt dicomweb-client dipy nibabel openpyxl pillow pydicom SimpleITK zlib-ng
+RUN pip install --constraint /opt/constraints.txt dicomweb-client dipy highdicom jinja2 nibabel openpyxl pillow pydicom SimpleITK zlib-ng
 COPY --from=code /code /
 USER 10001:10001
 

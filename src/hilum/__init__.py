@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hilum.imaging.geometry import Spheres as Spheres
     from hilum.inference.model import Model as Model
     from hilum.tasks.classification.prediction import ClassPrediction as ClassPrediction
+    from hilum.tasks.detection.findings.records import Finding as Finding
     from hilum.tasks.detection.nn.backbone_plugins import DetectionBackbone as DetectionBackbone
     from hilum.tasks.detection.prediction import Nodules as Nodules
     from hilum.tasks.segmentation.prediction import PredictedMask as PredictedMask
@@ -39,6 +40,7 @@ _MODULES = {
     "Model": "inference.model",
     "Marks": "imaging.geometry",
     "Spheres": "imaging.geometry",
+    "Finding": "tasks.detection.findings.records",
     "Nodules": "tasks.detection.prediction",
     "ClassPrediction": "tasks.classification.prediction",
     "PredictedMask": "tasks.segmentation.prediction",

@@ -135,8 +135,12 @@ class Preparer(Protocol):
     def settings(self) -> object:
         """All the settings that shape a sample, for keys."""
 
+    def read(self, image: ScanInput) -> Any:
+        """Read a scan once for both `prepare` and `Outputs.measure`, if the task measures."""
+        return image
+
     def prepare(self, image: ScanInput, mask: MaskInput | None) -> tuple[Sample, ScanRecord]:
-        """Read and prepare one scan, or raise RefusalError."""
+        """Read and prepare one scan, or raise RefusalError. It also takes what `read` returns."""
 
     def cache_inputs(self, case: Case) -> object:
         """Return all that a case's sample depends on."""
@@ -250,7 +254,12 @@ class Outputs(Protocol[CardT, PredictionT]):
 
     ACTIVITY: ClassVar[str]  # for the progress bar
     WRITERS: ClassVar[tuple[str, ...]] = ()  # those that always run
+    OWN_WRITERS: ClassVar[
+        dict[str, str]
+    ] = {}  # those that stand in for another task's, by its name
     NO_DETAILS: ClassVar[dict[str, Any]] = {}  # the JSON fields of a scan without a result
+    OVERVIEW: ClassVar[tuple[str, ...]] = ()  # the files that `build_overview` may make
+    MEASURES: ClassVar[bool] = False  # whether a prediction needs `measure`
 
     def list_inputs(
         self, inputs: Sequence[str], out: Path | None, results: Set[Path]
@@ -262,6 +271,21 @@ class Outputs(Protocol[CardT, PredictionT]):
 
     def load_prediction(self, card: CardT, record: PredictionRecord, folder: Path) -> PredictionT:
         """Read back what `Prediction.save` stored."""
+
+    def measure(
+        self,
+        card: CardT,
+        prediction: PredictionT,
+        scan: Any,
+        record: ScanRecord,
+        threshold: float | None,
+    ) -> PredictionT:
+        """Complete a prediction from the scan's own voxels, as `Preparer.read` returns them."""
+        return prediction
+
+    def build_overview(self, digest: str, scans: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+        """Return the files about all scans by name, given each scan's JSON fields."""
+        return {}
 
     def table(self, card: CardT) -> ResultTable | None:
         """Return the table of all cases' results, if the task has one."""

@@ -2,9 +2,9 @@ import json
 
 import pytest
 import SimpleITK as sitk
+from hilum.tasks.detection.markups import build_slicer_markups
 
 from hilum.imaging.geometry import Marks
-from hilum.tasks.detection.markups import build_slicer_markups
 from tests.support.marks import index_labels, lung_image, markup, write_markups
 
 ROWS = [[-15.0 + 12 * (n % 3), -10 + 9 * (n // 3), -80, 4] for n in range(12)]

@@ -24,6 +24,7 @@ LATER_SETTINGS = {
             "series": None,
             "label_formats": [],
             "structures": [],
+            "accept_predictions": False,
             "min_readers": 1,
             "unlabelled_scans": "unread",
             "point_diameter_mm": None,
@@ -34,6 +35,9 @@ LATER_SETTINGS = {
     },
     "hilum.spec.data.DataSpec.query": None,
     "hilum.spec.detection.Backbone.version": 1,
+    "hilum.spec.detection.Detection.false_positives_per_scan": 1,
+    "hilum.spec.prediction.PredictionSpec.threshold": None,
+    "hilum.spec.prediction.PredictionSpec.false_positives_per_scan": None,
     "hilum.spec.detection.Detector.steps_factor": 1,
     "hilum.spec.detection.Sampling.mass_share": 0.12,  # since version 2 of the train step
     "hilum.spec.prediction.PredictionSpec.send": None,

@@ -32,7 +32,7 @@ def labels(
     from hilum.datasets.labels.pictures import picture_labels
     from hilum.formats.findings import write_findings
     from hilum.formats.tables import write_table
-    from hilum.report.pages import TEMPLATES, render_page
+    from hilum.report.templating import TEMPLATES, render_page
     from hilum.store.user_files import write_atomically
 
     if out.resolve().is_relative_to(Path(source).resolve()):

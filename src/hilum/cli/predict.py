@@ -38,6 +38,19 @@ def predict(
     heat_maps: Annotated[
         bool, typer.Option("--heat-maps", help="Also write a classifier's Grad-CAM heat maps.")
     ] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="Lowest probability of a finding. Default: the model's own."
+        ),
+    ] = None,
+    false_positives: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Use the model's threshold for N false findings per scan."),
+    ] = None,
+    dicom: Annotated[
+        bool, typer.Option("--dicom", help="Also write DICOM SR and SEG files, for a PACS.")
+    ] = False,
     write: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Also run this output writer, such as a plug-in's."),
@@ -52,9 +65,18 @@ def predict(
     writers = list(write or [])
     if heat_maps:
         writers.append("heat-maps")
+    if dicom:
+        writers.append("dicom")
     with show_progress(), _stop_on_sigterm():
         loaded = api.load_model(model, device=device.value, store=store)
-        done = loaded.predict_to_folder(inputs, out, writers=writers, overwrite=overwrite)
+        done = loaded.predict_to_folder(
+            inputs,
+            out,
+            writers=writers,
+            overwrite=overwrite,
+            threshold=threshold,
+            false_positives=false_positives,
+        )
 
     predictions = done.scans
     if as_json:

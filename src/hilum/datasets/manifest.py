@@ -112,6 +112,9 @@ class ScanRecord(BaseModel):
     size: list[int] = []
     spacing_mm: list[float] = []
     bounds_mm: list[list[float]] = []  # the lowest and the highest corner
+    thickness_mm: float = 0  # of the slices, if the header gives it
+    lungs_ml: float | None = None  # None unless it is a CT volume
+    lungs_cut_off: list[str] = []  # any of top, bottom and side
     channels: int = 1
     slices: dict[str, str] = {}  # a digest of each one's pixels, by its name
     key: str = ""  # of the prepared voxels in the store

@@ -12,6 +12,7 @@ from hilum.formats.verdicts import has_scores, read_roles
 from hilum.imaging.geometry import Floats, Marks, Spheres
 
 POINT_COLUMNS = ["seriesuid", "coordX", "coordY", "coordZ"]
+MARK_COLUMNS = [*POINT_COLUMNS, "probability", "diameter_mm"]
 UNMEASURED_DIAMETER_MM = 10.0
 MOST_FINDINGS_PER_SCAN = 10_000
 ROUNDED_ID = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
@@ -66,13 +67,15 @@ def read_marks(name: str, data: bytes, *, with_sizes: bool = False) -> dict[str,
 
 
 def write_marks(marks: Mapping[str, Marks]) -> str:
+    rows = (format_mark(scan, row) for scan, own in marks.items() for row in own.rows().tolist())
+    return write_table(MARK_COLUMNS, rows)
+
+
+def format_mark(scan: str, mark: Sequence[float]) -> list[object]:
+    """Return the cells of a mark, given its x, y, z, diameter and probability."""
+    x, y, z, diameter_mm, probability = mark
     # Probabilities keep every digit: rounding makes ties, and ties change the FROC curve.
-    rows = (
-        [scan, round(x, 3), round(y, 3), round(z, 3), probability, round(diameter_mm, 3)]
-        for scan, scan_marks in marks.items()
-        for x, y, z, diameter_mm, probability in scan_marks.rows().tolist()
-    )
-    return write_table([*POINT_COLUMNS, "probability", "diameter_mm"], rows)
+    return [scan, round(x, 3), round(y, 3), round(z, 3), probability, round(diameter_mm, 3)]
 
 
 def read_scan_list(name: str, data: bytes) -> dict[str, str]:

@@ -19,6 +19,7 @@ class OutputCase:
     name: str  # a relative path that no other scan has, to name its files after
     source: Store
     case: "Case"  # with its files in `source`
+    model: str = ""  # the digest of the model that predicted on it
 
 
 class Writer(Protocol):
@@ -26,6 +27,7 @@ class Writer(Protocol):
 
     TASK: ClassVar[str]  # whose predictions it takes
     NEEDS_EXPLANATION: ClassVar[bool] = False  # whether they must hold where the model looked
+    NEEDS_THRESHOLD: ClassVar[bool] = False  # whether they must hold findings
 
     def write(self, folder: Path, case: OutputCase, prediction: Any) -> None:
         """Write one scan's files anywhere below `folder`."""

@@ -57,7 +57,7 @@ def make_resampler(image: sitk.Image, spacing_mm: Floats) -> Callable[[Grid], ND
             _gaussian(variance) for variance in variances_mm2 / np.square(image.GetSpacing())
         ]
         return partial(_resample_aligned, image, kernels)
-    return partial(_resample_oblique, sitk.DiscreteGaussian(image, variances_mm2.tolist()))
+    return partial(sample_grid, sitk.DiscreteGaussian(image, variances_mm2.tolist()))
 
 
 def _gaussian(variance: float) -> Floats:
@@ -75,7 +75,8 @@ def _resample_aligned(image: sitk.Image, kernels: list[Floats], grid: Grid) -> N
     return separable.resample_separably(sitk.GetArrayViewFromImage(image), along_axes, kernels)
 
 
-def _resample_oblique(image: sitk.Image, grid: Grid) -> NDArray[np.int16]:
+def sample_grid(image: sitk.Image, grid: Grid) -> NDArray[np.int16]:
+    """Interpolate the image at each voxel of a grid, with no blur."""
     refuse_if_too_large(grid.shape.tolist())
     resampled = sitk.Resample(
         image,

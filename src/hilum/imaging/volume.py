@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from hilum.errors import RefusalError
 from hilum.imaging.geometry import Floats
+from hilum.imaging.slice_numbers import SliceNumbers
 
 SMALLEST_DETERMINANT = 0.5  # of unit axes: a shear of 60°, twice what a gantry can tilt
 NO_ORIENTATION = (
@@ -23,6 +24,10 @@ class Volume:
     other_unit: str | None = None  # where the header says that the values are not HU
     is_oriented: bool = True  # False if the header does not say which way the patient lies
     is_series: bool = False  # of DICOM slices, whose voxel order is the reader's choice
+    slice_numbers: SliceNumbers | None = None  # None where they count along the image's third axis
+    thickness_mm: float = 0  # of the slices, if the header gives it. They may overlap
+    study_date: str = ""  # as 2024-03-01
+    description: str = ""  # of the series, without the patient's name
 
     def __post_init__(self) -> None:
         if not self.is_oriented and NO_ORIENTATION not in self.notes:

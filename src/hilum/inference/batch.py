@@ -4,18 +4,21 @@ import gc
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Protocol
-
-from pydantic import BaseModel, ConfigDict
 
 from hilum import __version__
 from hilum.errors import RefusalError
 from hilum.formats.writers import OutputCase
 from hilum.inference.journal import CaseResult
 from hilum.inference.output_folder import OutputFolder
-from hilum.inference.writing import OutputWriter
+from hilum.inference.writing import (
+    OutputWriter,
+    ScanResult,
+    describe_refusal,
+    describe_result,
+    identify,
+)
 from hilum.pipeline.failures import is_out_of_memory
 from hilum.task import Prediction
 from hilum.telemetry import log, log_progress
@@ -23,19 +26,6 @@ from hilum.telemetry import log, log_progress
 # One kill may be the user's, or a power cut. A second during the same case is put down to it.
 MOST_KILLS = 2
 MORE_MEMORY = "run the command again with more memory"
-
-
-class ScanResult(BaseModel):
-    """What became of one scan. The task adds fields of its own, and the paths of its files."""
-
-    model_config = ConfigDict(extra="allow")
-
-    id: str
-    title: str
-    accepted: bool = True
-    reason: str | None = None  # why it has no result
-    notes: list[str] = []
-    result: str = ""  # in a few words
 
 
 @dataclass(frozen=True)
@@ -48,7 +38,9 @@ class BatchResult:
 class CasePredictor(Protocol):
     digest: str  # of all that shapes the results
 
-    def predict_case(self, listed: OutputCase, explain: bool) -> Prediction: ...
+    def predict_case(
+        self, listed: OutputCase, explain: bool, threshold: float | None
+    ) -> Prediction: ...
 
 
 def run_batch(
@@ -60,7 +52,7 @@ def run_batch(
     overwrite: bool,
 ) -> BatchResult:
     """Predict each case that is not finished yet. A case that fails holds up no other."""
-    with OutputFolder.open(out, writer.table, overwrite=overwrite) as folder:
+    with OutputFolder.open(out, writer, overwrite=overwrite) as folder:
         batch = _Batch(model, writer, folder, out, items)
         batch.run()
     reports = [batch.reports[number] for number in range(len(items))]
@@ -145,11 +137,13 @@ class _Batch:
         log_progress(self._writer.outputs.ACTIVITY, len(self.reports), len(self._items))
 
     def _predict(self, item: OutputCase) -> CaseResult:
-        prediction = self._model.predict_case(item, self._writer.needs_explanation)
-        result = self._wanted(item)
-        result.report = {"notes": prediction.notes, "result": prediction.summary}
-        result.report |= prediction.details()
-        write = partial(self._writer.write, case=item, prediction=prediction)
+        writer, result = self._writer, self._wanted(item)
+        prediction = self._model.predict_case(item, writer.needs_explanation, writer.threshold)
+
+        def write(draft: Path) -> None:
+            result.rows = writer.write(draft, item, prediction)
+            result.report = describe_result(item, prediction)
+
         self._folder.publish(self._key(item), result, write)
         return result
 
@@ -163,19 +157,15 @@ class _Batch:
     def _accept(self, number: int, result: CaseResult) -> None:
         item = self._items[number]
         files = {name: str(self._out / file) for name, file in self._writer.files(item).items()}
-        fields = result.report | files | {"id": item.id, "title": item.title}
+        fields = result.report | files | identify(item)
         self.reports[number] = ScanResult.model_validate(fields)
 
     def _refuse(self, number: int, reason: str) -> None:
         item = self._items[number]
         log.warning("no result", scan=item.title, reason=reason)
-        self.reports[number] = ScanResult(
-            id=item.id,
-            title=item.title,
-            accepted=False,
-            reason=reason,
-            **self._writer.outputs.NO_DETAILS,
-        )
+        fields = describe_refusal(item, reason)
+        self._folder.note_refusal(self._key(item), fields)
+        self.reports[number] = ScanResult.model_validate(fields | self._writer.outputs.NO_DETAILS)
 
     def _fail(self, number: int, reason: str) -> None:
         self.failed.add(number)
@@ -185,7 +175,10 @@ class _Batch:
         """Describe the result that is asked for. Another release may read the files otherwise."""
         files = [item.source.uri_for(key) for key in item.case.files]
         stamp = _digest(files, item.case.stamps, __version__)
-        return CaseResult(model=self._model.digest, stamp=stamp, options=self._writer.options)
+        options, threshold = self._writer.options, self._writer.threshold
+        return CaseResult(
+            model=self._model.digest, stamp=stamp, options=options, threshold=threshold
+        )
 
     def _work(self, item: OutputCase) -> str:
         return _digest(self._key(item), self._wanted(item).model_dump())

@@ -16,6 +16,7 @@ class CaseResult(BaseModel):
     model: str = ""  # its digest
     stamp: str = ""  # changes whenever the case's input files do
     options: list[str] = []  # those that added files
+    threshold: float | None = None
     files: dict[str, str] = {}  # the SHA-256 of each, by its path in the folder
     table: str | None = None
     rows: str = ""  # as lines of that table
@@ -32,11 +33,13 @@ class JournalState(BaseModel):
 
     # In the order of the table's rows. None keeps a case's place.
     results: dict[str, CaseResult | None] = {}
-    tables: dict[str, TableState] = {}
+    refusals: dict[str, dict[str, Any]] = {}  # what the command last said of each refused case
+    tables: dict[str, TableState] = {}  # and the other files about all cases
     kills: dict[str, int] = {}  # how often a process died during each piece of work
 
     def update(self, change: "JournalState") -> None:
         self.results |= change.results
+        self.refusals |= change.refusals
         self.tables |= change.tables
         self.kills |= change.kills
 

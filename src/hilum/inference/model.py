@@ -18,9 +18,10 @@ from hilum.inference.batch import BatchResult, run_batch
 from hilum.inference.output_folder import list_written_files
 from hilum.inference.predictor import Predictor
 from hilum.inference.writing import OutputWriter
-from hilum.models.card import make_seen_check
+from hilum.models.card import NO_THRESHOLD, make_seen_check
 from hilum.settings import read_settings
 from hilum.task import Prediction, find_task
+from hilum.telemetry import log
 
 Location = str | os.PathLike[str]  # a path or an s3:// URI
 
@@ -41,16 +42,25 @@ class Model(Generic[PredictionT]):
     def __repr__(self) -> str:
         return f"<hilum.Model for {self.task}, {self.digest[:12]}>"
 
-    def predict(self, image: Location | sitk.Image, *, explain: bool = False) -> PredictionT:
+    def predict(
+        self,
+        image: Location | sitk.Image,
+        *,
+        explain: bool = False,
+        threshold: float | None = None,
+        false_positives: float | None = None,
+    ) -> PredictionT:
         """Predict on one scan, and write nothing.
 
         `image` is a file, a DICOM series' folder or a SimpleITK image. The result's type is the
         task's own: `Nodules`, `ClassPrediction` or `PredictedMask`. With `explain`, a classifier
-        adds its heat maps.
+        adds its heat maps. A detector takes another `threshold` than its own, or the one for so
+        many `false_positives` per scan.
         """
+        threshold = self.card.choose_threshold(threshold, false_positives)
         if isinstance(image, sitk.Image):
             try:
-                return self._predict(image, None, explain)
+                return self._predict(image, None, explain, threshold)
             except RefusalError as refusal:
                 raise RefusalError(f"The image is refused: {refusal}.") from None
         cases = find_task(self.task).outputs.list_inputs([os.fspath(image)], None, frozenset())
@@ -60,7 +70,7 @@ class Model(Generic[PredictionT]):
                 "Give one of them, or call predict_to_folder."
             )
         try:
-            return self.predict_case(cases[0], explain)
+            return self.predict_case(cases[0], explain, threshold)
         except RefusalError as refusal:
             raise RefusalError(f"{cases[0].title} is refused: {refusal}.") from None
 
@@ -71,36 +81,50 @@ class Model(Generic[PredictionT]):
         *,
         writers: Sequence[str] = (),
         overwrite: bool = False,
+        threshold: float | None = None,
+        false_positives: float | None = None,
     ) -> BatchResult:
         """Predict on every scan in `inputs` and add the results to `out`, as `hilum predict` does.
 
         A refused scan holds up no other, and is listed with its reason.
         """
         given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        folder, writer = Path(out).absolute(), OutputWriter(self.card, writers)
+        threshold = self.card.choose_threshold(threshold, false_positives)
+        folder, writer = (
+            Path(out).absolute(),
+            OutputWriter(self.card, self.digest, writers, threshold),
+        )
+        if threshold is None and writer.outputs.MEASURES:
+            log.warning("no findings are listed", detail=NO_THRESHOLD)
         cases = writer.outputs.list_inputs(
             [os.fspath(one) for one in given], folder, list_written_files(folder)
         )
         return run_batch(self, writer, cases, folder, overwrite=overwrite)
 
-    def predict_case(self, listed: OutputCase, explain: bool) -> PredictionT:
+    def predict_case(
+        self, listed: OutputCase, explain: bool, threshold: float | None
+    ) -> PredictionT:
         """Predict on a scan that the task has listed, or raise RefusalError."""
         case = listed.case
         if case.refusal:
             raise RefusalError(case.refusal)
         with fetch_case_files(listed.source, case, read_settings().scratch) as paths:
-            prediction = self._predict(*case.image_and_mask(paths), explain)
+            prediction = self._predict(*case.image_and_mask(paths), explain, threshold)
         prediction.notes[:] = [redact_message(n, case.private_words) for n in prediction.notes]
         if self._has_seen(case):
             prediction.notes.append(SEEN)
         return prediction
 
-    def _predict(self, image: ScanInput, mask: MaskInput | None, explain: bool) -> PredictionT:
+    def _predict(
+        self, image: ScanInput, mask: MaskInput | None, explain: bool, threshold: float | None
+    ) -> PredictionT:
         try:
-            sample, record = self._preparer.prepare(image, mask)
+            scan = self._preparer.read(image)
+            sample, record = self._preparer.prepare(scan, mask)
         except (FileNotFoundError, PermissionError) as error:
             raise RefusalError(f"one of its files cannot be read: {error.strerror}") from None
         with self._lock:
             prediction = self._predictor.predict(sample, explain)
-        prediction.notes[:0] = record.notes
-        return cast(PredictionT, prediction)
+        prediction.notes[:0] = self.card.describe_differences(record) + record.notes
+        outputs = find_task(self.task).outputs
+        return cast(PredictionT, outputs.measure(self.card, prediction, scan, record, threshold))

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from hilum.errors import RefusalError
 from hilum.formats.result_table import ResultTable, format_csv_line
 from hilum.inference.journal import CaseResult, Journal, JournalState, TableState
+from hilum.inference.writing import OutputWriter
 from hilum.store.folder import hash_file
 from hilum.store.user_files import checksum, explain_full_disk, sync
 from hilum.telemetry import log
@@ -33,21 +34,24 @@ def list_written_files(folder: Path) -> set[Path]:
 class OutputFolder:
     """A folder that gains each case atomically, and overwrites nothing without `overwrite`."""
 
-    def __init__(self, path: Path, table: ResultTable | None, overwrite: bool, lock: int) -> None:
-        self._path, self._table, self._overwrite, self._lock = path, table, overwrite, lock
+    def __init__(self, path: Path, writer: OutputWriter, overwrite: bool, lock: int) -> None:
+        self._path, self._overwrite, self._lock = path, overwrite, lock
+        self._writer, self._table = writer, writer.table
         self._journal = Journal(path)
         self._state = self._journal.state
         self._next_table_write = 0.0
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path, table: ResultTable | None, *, overwrite: bool) -> Iterator[Self]:
+    def open(cls, path: Path, writer: OutputWriter, *, overwrite: bool) -> Iterator[Self]:
         """Hold the folder for one command, and bring its table up to date however that ends."""
         with _lock_folder(path) as lock:
-            folder = cls(path, table, overwrite, lock)
+            folder = cls(path, writer, overwrite, lock)
             folder._count_kill()
-            if table:
-                folder._take_over(table)
+            if writer.table:
+                folder._take_over(writer.table)
+            for name in writer.overview:
+                folder._require_unedited(name, checksum(path / name))
             try:
                 yield folder
             finally:
@@ -81,7 +85,8 @@ class OutputFolder:
             if found not in (None, own[name]):
                 self._require_overwrite(f"{self._path / name} has changed since it was written")
         is_finished = (
-            (earlier.model, earlier.stamp) == (wanted.model, wanted.stamp)
+            _is_same_work(earlier, wanted)
+            and earlier.threshold == wanted.threshold
             and set(wanted.options) <= set(earlier.options)
             and set(files) <= set(earlier.files)
             and present == own
@@ -108,6 +113,13 @@ class OutputFolder:
             JournalState(results={key: earlier[key].model_copy(update=no_rows) for key in others})
         )
 
+    def note_refusal(self, case: str, report: dict[str, Any]) -> None:
+        """Keep why a case has no result, for the overview."""
+        key = self._key(case)
+        is_new = self._state.results.get(key) is None and self._state.refusals.get(key) != report
+        if self._writer.overview and is_new:
+            self._journal.stage(JournalState(refusals={key: report}))
+
     def kills(self, work: str) -> int:
         """Return how often a process has died during this work."""
         return self._state.kills.get(work, 0)
@@ -126,18 +138,22 @@ class OutputFolder:
         finally:
             os.ftruncate(self._lock, 0)
 
-    def publish(self, case: str, result: CaseResult, write: Callable[[Path], str]) -> None:
-        """Add a case. `write` puts its files into the folder that it is given, and returns rows."""
+    def publish(self, case: str, result: CaseResult, write: Callable[[Path], None]) -> None:
+        """Add a case. `write` puts its files into a draft folder, and fills in `result`."""
         key = self._key(case)
+        earlier = self._state.results.get(key)
         with self._draft() as draft:
-            result.rows, result.table = write(draft), self._table.name if self._table else None
+            write(draft)
+            result.table = self._table.name if self._table else None
             paths = sorted(path for path in draft.rglob("*") if path.is_file())
             result.files = {p.relative_to(draft).as_posix(): hash_file(p) for p in paths}
             present = {name: checksum(self._path / name) for name in result.files}
             changed = [name for name in present if present[name] != result.files[name]]
-            if taken := [name for name in changed if present[name] is not None]:
+            # The same marks may be written again, at another threshold or with a later date.
+            own = earlier.files if earlier and _is_same_work(earlier, result) else {}
+            if taken := [name for name in changed if present[name] not in (None, own.get(name))]:
                 self._require_overwrite(f"{self._path / taken[0]} exists and has other content")
-            outdated = self._supersede(self._state.results.get(key), result)
+            outdated = self._supersede(earlier, result)
 
             for name in changed:
                 sync(draft / name)
@@ -155,35 +171,51 @@ class OutputFolder:
             self.write_table()
 
     def write_table(self) -> None:
-        """Replace the table by the rows of all finished cases, unless it has just those."""
-        start = time.monotonic()
-        if not (self._table and (results := self._table_results().values())):
-            return
-        table, file = self._table, self._path / self._table.name
-        content = table.join(result.rows for result in results)
-        old, new = checksum(file), hashlib.sha256(content).hexdigest()
-        if old != new:
-            self._require_unedited(table, old)
-            with self._draft() as draft:
-                (draft / table.name).write_bytes(content)
-                sync(draft / table.name)
-                self._journal.save(_table_state(table, old, new), sync=True)
-                (draft / table.name).replace(file)
-                self._journal.save(_table_state(table, new))
+        """Bring the table and the overview up to date with all finished cases."""
+        start, results = time.monotonic(), self._table_results()
+        if self._table and results:
+            content = self._table.join(result.rows for result in results.values())
+            self._replace(self._table.name, content, self._table.header)
+        reports = self._state.refusals | {key: result.report for key, result in results.items()}
+        if self._writer.overview and reports:
+            files = self._writer.build_overview(
+                [reports[key] for key in self._state.results if key in reports]
+            )
+            for name in self._writer.overview:
+                self._replace(name, files.get(name))
         now = time.monotonic()
         self._next_table_write = now + WORK_PER_TABLE_WRITE * (now - start)
+
+    def _replace(self, name: str, content: bytes | None, header: str = "") -> None:
+        """Give a file about all cases this content, or remove it."""
+        file = self._path / name
+        old, new = checksum(file), None if content is None else hashlib.sha256(content).hexdigest()
+        if old == new:
+            return
+        self._require_unedited(name, old)
+        if content is None:
+            file.unlink()
+            return
+        with self._draft() as draft:
+            (draft / name).write_bytes(content)
+            sync(draft / name)
+            self._journal.save(_table_state(name, header, old, new), sync=True)
+            (draft / name).replace(file)
+            self._journal.save(_table_state(name, header, new))
 
     def _supersede(self, earlier: CaseResult | None, result: CaseResult) -> list[Path]:
         """Carry over the earlier files that still hold for `result`, and return the others."""
         if earlier is None:
             return []
-        is_same_work = (earlier.model, earlier.stamp) == (result.model, result.stamp)
+        is_same_work = _is_same_work(earlier, result)
         if earlier.table and earlier.rows != result.rows and not is_same_work:
             table = self._path / earlier.table
             self._require_overwrite(f"{table} has other results under its id")
         rest = {name: sha for name, sha in earlier.files.items() if name not in result.files}
         rest = {name: sha for name, sha in rest.items() if checksum(self._path / name) == sha}
         if is_same_work or (earlier.model, earlier.rows) == (result.model, result.rows):
+            if earlier.threshold != result.threshold:
+                return [self._path / name for name in rest]
             result.files |= rest
             return []
         return [self._path / name for name in rest] if self._overwrite else []
@@ -207,23 +239,24 @@ class OutputFolder:
             self._journal.stage(JournalState(results=dict.fromkeys(gone)))
         elif known is None and present and (rows := table.split(file.read_bytes())) is not None:
             found = {
-                self._key(c): CaseResult(table=table.name, rows=text) for c, text in rows.items()
+                self._key(c): CaseResult(table=table.name, rows=text, report={"id": c, "title": c})
+                for c, text in rows.items()
             }
             self._journal.stage(JournalState(results=found))
             own_checksums = [present]
             log.warning("keeping rows of which the model is not recorded", table=str(file))
         else:
-            self._require_unedited(table, present)
+            self._require_unedited(table.name, present)
         if known and known.header != table.header and self._table_results():
             self._require_overwrite(f"{file} holds the results of another model", end=".")
             self._journal.stage(JournalState(results=dict.fromkeys(results)))
-        self._journal.stage(_table_state(table, *own_checksums))
+        self._journal.stage(_table_state(table.name, table.header, *own_checksums))
 
-    def _require_unedited(self, table: ResultTable, present: str | None) -> None:
-        known = self._state.tables.get(table.name)
+    def _require_unedited(self, name: str, present: str | None) -> None:
+        known = self._state.tables.get(name)
         if present is not None and not (known and present in known.checksums):
-            cause = "has changed since it was written" if known else "is no table of this model"
-            self._require_overwrite(f"{self._path / table.name} {cause}", end=".")
+            cause = "has changed since it was written" if known else "is not a result of this model"
+            self._require_overwrite(f"{self._path / name} {cause}", end=".")
 
     def _require_overwrite(self, cause: str, end: str = "") -> None:
         if not self._overwrite:
@@ -250,9 +283,13 @@ class OutputFolder:
                 shutil.rmtree(draft, ignore_errors=True)
 
 
-def _table_state(table: ResultTable, *checksums: str | None) -> JournalState:
-    state = TableState(header=table.header, checksums=[sha for sha in checksums if sha])
-    return JournalState(tables={table.name: state})
+def _table_state(name: str, header: str, *checksums: str | None) -> JournalState:
+    state = TableState(header=header, checksums=[sha for sha in checksums if sha])
+    return JournalState(tables={name: state})
+
+
+def _is_same_work(one: CaseResult, other: CaseResult) -> bool:
+    return (one.model, one.stamp) == (other.model, other.stamp)
 
 
 @contextmanager

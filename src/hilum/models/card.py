@@ -5,10 +5,18 @@ from typing import Any, ClassVar, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict
 
-from hilum.datasets.manifest import Case
+from hilum.datasets.manifest import Case, ScanRecord
+from hilum.errors import RefusalError
 from hilum.models.seen import SeenData, make_seen_data_check
+from hilum.models.training_range import TrainingRange
 from hilum.spec.lung_masks import LungMasking
 from hilum.spec.models import ModelSpec
+
+NO_THRESHOLD = (
+    "The model has no threshold of its own, as an older Hilum trained it. To get findings, pass "
+    "--threshold, or set prediction.threshold in a run. Its report gives a score threshold for "
+    "each number of false positives per scan."
+)
 
 
 class Lineage(TypedDict):
@@ -58,6 +66,7 @@ class Card(BaseModel):
     members: Sequence[Trained]
     score: Score | None = None
     provenance: dict[str, str] = {}
+    training_range: TrainingRange | None = None
 
     # The lists that have one entry for each set of weights, in the file's order.
     WEIGHTED: ClassVar[tuple[str, ...]] = ("members",)
@@ -80,6 +89,18 @@ class Card(BaseModel):
     @property
     def carried_lung_model(self) -> "Card | None":
         """The lung model whose weights come last in the file."""
+        return None
+
+    def describe_differences(self, record: ScanRecord) -> list[str]:
+        """Return a remark for each way in which a scan is unlike those that the model is for."""
+        return self.training_range.describe_differences(record) if self.training_range else []
+
+    def choose_threshold(
+        self, threshold: float | None, false_positives: float | None
+    ) -> float | None:
+        """Return the lowest probability of a finding, from a user's choice or the model's own."""
+        if (threshold, false_positives) != (None, None):
+            raise RefusalError(f"A threshold is for detection, and this model is for {self.task}.")
         return None
 
     def warm_start_needs(self, settings: Any) -> str | None:

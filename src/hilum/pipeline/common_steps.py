@@ -90,17 +90,22 @@ def plan_sweep(
 
 
 def plan_final_steps(
-    spec: RunSpec, data: list[Step], per_fold: list[Step], members: list[Step]
+    spec: RunSpec, data: list[Step], per_fold: list[Step], members: list[Step], *inputs: object
 ) -> list[Step]:
     """Plan the ensemble and evaluate steps.
 
-    `data` begins with `index`. `members` are the steps that the final model is made from.
+    `data` begins with `index`. `members` are the steps that the final model is made from, and
+    `inputs` any further settings that shape it.
     """
     ensemble = Step(
         name="ensemble",
         kind="ensemble",
         key=step_key(
-            "ensemble", map_step_keys(*members), spec.settings.final_members, spec.data.caveat
+            "ensemble",
+            map_step_keys(*members),
+            spec.settings.final_members,
+            spec.data.caveat,
+            *inputs,
         ),
         needs=map_step_keys(*data, *members),
         image="ensemble",

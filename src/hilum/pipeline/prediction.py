@@ -40,21 +40,38 @@ def plan_prediction_run(
     scoring: str,
     *,
     explain: bool = False,
+    measures: bool = False,
+    threshold: float | None = None,
 ) -> list[Step]:
     """Plan the steps of a prediction run that follow `index`.
 
     `outputs` is a digest of the scans' paths and of the writers. `scoring` says what is scored.
-    With `explain`, each prediction also keeps where the model looked.
+    With `explain`, each prediction also keeps where the model looked. With `measures`, a further
+    step outlines the marks that reach `threshold`.
     """
     predict = plan_predict(index, preprocess, model.digest)
     if explain:
         predict = plan_predict(index, preprocess, model.digest, "explain")
         predict.arguments["explain"] = True
+    steps = [preprocess, predict]
+    if measures:
+        steps.append(
+            Step(
+                name="measure",
+                kind="measure",
+                key=step_key("measure", predict.key, threshold),
+                needs=map_step_keys(index, *steps),
+                arguments={"threshold": threshold},
+                image="preprocess",
+                runs_as="shards",
+            )
+        )
     collect = Step(
         name="collect",
         kind="collect",
-        key=step_key("collect", predict.key, outputs),
-        needs=map_step_keys(index, preprocess, predict),
+        key=step_key("collect", steps[-1].key, outputs),
+        needs=map_step_keys(index, *steps),
+        arguments={"threshold": threshold},
         image="preprocess",
     )
     evaluate = Step(
@@ -62,12 +79,12 @@ def plan_prediction_run(
         kind="evaluate",
         key=step_key("evaluate", collect.key, scoring, spec.recipe()),
         needs=collect.needs | map_step_keys(collect),
-        arguments={"scoring": scoring},
+        arguments={"scoring": scoring, "threshold": threshold},
         image="evaluate",
     )
-    steps = [preprocess, predict, collect, evaluate]
+    steps += [collect, evaluate]
     if spec.prediction and spec.prediction.writes_dicom:
         # Its key is this run's own: the store cannot tell what a destination has by now.
-        key, needs = step_key("deliver", index.key), collect.needs
-        steps.append(Step(name="deliver", kind="deliver", key=key, needs=needs, image="preprocess"))
+        key = step_key("deliver", index.key)
+        steps.append(collect.model_copy(update={"name": "deliver", "kind": "deliver", "key": key}))
     return [bind_to_model(step, model) for step in steps]

@@ -21,11 +21,12 @@ VERSIONS = {
     "prepare": 2,
     "mask": 1,
     "train": 2,
-    "ensemble": 2,
-    "predict": 2,
-    "collect": 1,
+    "ensemble": 3,
+    "predict": 3,
+    "measure": 1,
+    "collect": 2,
     "deliver": 1,
-    "evaluate": 2,
+    "evaluate": 3,
     "promote": 1,
 }
 

@@ -1,30 +1,13 @@
-"""Filling in templates. A page is one HTML file that needs no network."""
+"""A run's report, as one HTML file."""
 
 import io
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ruamel.yaml import YAML
 
 from hilum.report.context import ReportContext
 from hilum.report.plots import plot_training
-from hilum.scoring.bootstrap import FEWEST_PATIENTS
-from hilum.scoring.wording import format_interval
-
-TEMPLATES = Path(__file__).with_name("templates")
-
-
-def render_page(template: Path, **values: object) -> str:
-    """Fill in a template, which may use those beside it and the shared ones."""
-    pages = Environment(
-        loader=FileSystemLoader([template.parent, TEMPLATES]),
-        autoescape=True,
-        undefined=StrictUndefined,
-    )
-    pages.filters["share"] = lambda value: "none" if value is None else f"{value:.3f}"
-    pages.filters["interval"] = format_interval
-    pages.globals["fewest_patients"] = FEWEST_PATIENTS
-    return pages.get_template(template.name).render(values)
+from hilum.report.templating import render_page
 
 
 def render_report(

@@ -42,6 +42,8 @@ class Source(Recipe):
     """Read only these formats of labels, such as `dicom-seg`. Empty takes the annotations table, or else all formats that are found."""
     structures: list[Annotated[str, Field(coerce_numbers_to_str=True)]] = []
     """Names or mask values of the structures that are lesions. `*` stands for any text. Empty goes by names such as nodule, tumour or GTV."""
+    accept_predictions: bool = False
+    """Read the SEG and SR files that Hilum wrote as labels too. Set it only if a reader has checked them."""
     min_readers: int = Field(default=1, ge=1)
     """A lesion that fewer readers outlined is an excluded finding. LUNA16 asks for 3."""
     unlabelled_scans: Literal["unread", "clear"] = "unread"

@@ -169,6 +169,8 @@ class Detection(TaskSpec):
     """The models to train, each trained and scored separately."""
     ensemble: Ensemble | None = None
     """The ensemble that becomes the run's final model. If unset, the first of `models` is the final model."""
+    false_positives_per_scan: float = Field(default=1, ge=1 / 64, le=16)
+    """The model's threshold is chosen on the validation scans, for this many false findings per scan. With too few scans to show so low a rate, it is chosen for one in all of them."""
 
     ALWAYS_STORED = "preprocessing sampling models ensemble"
 

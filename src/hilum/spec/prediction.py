@@ -13,8 +13,12 @@ class PredictionSpec(Recipe):
     """A stable name, a complete run's name, or a model's URI. The model brings its task and its preprocessing."""
     evaluate: bool | None = None
     """Whether to score the model. If unset, it is scored if the source has labels for patients that it has not seen. `true` refuses a source that has none, and `false` ignores all labels."""
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    """For a detector: the lowest probability of a finding. If unset, it is the model's own."""
+    false_positives_per_scan: float | None = Field(default=None, gt=0)
+    """For a detector, in place of `threshold`: use the model's threshold for this many false findings per scan."""
     writers: list[Name] = Field(default=[], max_length=16)
-    """Further output writers, as `hilum predict --write` takes them: `heat-maps`, or the name of a plug-in."""
+    """Further output writers, as `hilum predict --write` takes them: `dicom`, `heat-maps`, or the name of a plug-in."""
     send: str | None = Field(default=None, pattern=NAMED_SERVER, max_length=80)
     """A DICOMweb server to [send the DICOM results to](pacs.md#runs-that-read-and-send), as `dicomweb://NAME`. It implies the writer `dicom`."""
 

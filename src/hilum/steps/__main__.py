@@ -27,6 +27,7 @@ TASK_PARTS = {
     "preprocess": "data",
     "mask": "inference",
     "train": "training",
+    "measure": "outputs",
     "collect": "outputs",
     "deliver": "outputs",
     "evaluate": "reporter",

@@ -19,7 +19,8 @@ def deliver(context: Context) -> None:
     applied, address = AppliedModel(context), context.spec.block(PredictionSpec).send
     destination = open_dicom_destination(f"results/{context.folder.title}", context.store)
     sender = Sender(Connection(Server.at(address), waits_from_start=True)) if address else None
-    writer = OutputWriter(applied.card, [DICOM_WRITER])
+    arguments = context.step.arguments
+    writer = OutputWriter(applied.card, arguments["digest"], [DICOM_WRITER], arguments["threshold"])
     cases, written = writer.outputs.name_cases(applied.manifest), 0
     accepted = {scan: record for scan, record in applied.predictions.items() if not record.refusal}
     for done, (scan, record) in enumerate(accepted.items(), 1):

@@ -9,8 +9,9 @@ from hilum.models.bundle import FILE_NAME
 from hilum.pipeline.results import collect_provenance
 from hilum.pipeline.summaries import EvaluateSummary
 from hilum.report.context import ReportContext
-from hilum.report.pages import TEMPLATES, render_report
+from hilum.report.pages import render_report
 from hilum.report.scan_table import build_scan_rows
+from hilum.report.templating import TEMPLATES
 from hilum.worker.context import Context
 from hilum.worker.trained import list_trainings
 

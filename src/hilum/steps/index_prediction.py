@@ -33,9 +33,11 @@ def index_prediction(run: TrainingRun, step: Step, store: Store, *, fetch: bool)
         card = task_card(bundle)
     except RefusalError as refusal:
         raise RefusalError(f"prediction.model is {settings.model}. {refusal}") from None
-    task, writer = find_task(card.task), OutputWriter(card, settings.stored_writers)
+    threshold = card.choose_threshold(settings.threshold, settings.false_positives_per_scan)
+    task = find_task(card.task)
+    writer = OutputWriter(card, bundle.digest(), settings.stored_writers, threshold)
     if settings.writes_dicom:  # refuse now what the last step would
-        OutputWriter(card, [DICOM_WRITER])
+        OutputWriter(card, bundle.digest(), [DICOM_WRITER], threshold)
         open_dicom_destination("results", store)
 
     labelled_sources: set[str] = set()
@@ -67,11 +69,19 @@ def index_prediction(run: TrainingRun, step: Step, store: Store, *, fetch: bool)
         writer.outputs.name_cases(manifest)  # names may clash, which is best known now
         preparation = task.data.prediction_preparer(card).settings
         preprocess = plan_preprocess(preparation, step, index.outline({}).data_digest)
-        places = [(manifest.get_source_uri(case), case.files) for case in cases]
+        places = [(manifest.get_source_uri(case), case.files, case.patient) for case in cases]
         outputs = digest(places, *writer.options)
         model = save_applied_model(bundle, index.models)
         index.summary.steps = plan_prediction_run(
-            spec, model, step, preprocess, outputs, scoring, explain=writer.needs_explanation
+            spec,
+            model,
+            step,
+            preprocess,
+            outputs,
+            scoring,
+            explain=writer.needs_explanation,
+            measures=writer.outputs.MEASURES,
+            threshold=threshold,
         )
     return index
 

@@ -8,6 +8,7 @@ from hilum.datasets.manifest import PREDICTION_RECORDS, RECORDS_FILE, Prediction
 from hilum.errors import RefusalError
 from hilum.inference.predictor import Predictor, load_predictor
 from hilum.models.bundle import Bundle
+from hilum.models.card import Card
 from hilum.models.parts import WHOLE, select_fold
 from hilum.pipeline.step import step_key
 from hilum.training.devices import require_device
@@ -40,7 +41,10 @@ def predict(context: Context) -> None:
         _predict_and_publish(context, scan, keys[scan], predictor_for(parts[scan]))
 
     if context.process_shard(keys, work):
-        merged = {scan: _merge(context, records[scan], keys.get(scan)) for scan in manifest.cases}
+        merged = {
+            scan: _merge(context, applied.card, records[scan], keys.get(scan))
+            for scan in manifest.cases
+        }
         (context.output / RECORDS_FILE).write_bytes(PREDICTION_RECORDS.dump_json(merged))
         context.publish(summarise_preprocessing(manifest, merged))
 
@@ -61,10 +65,11 @@ def _predict_and_publish(context: Context, scan: str, key: str, predictor: Predi
         context.results.publish(key, record, context.results.upload(key, Path(folder)))
 
 
-def _merge(context: Context, prepared: ScanRecord, key: str | None) -> PredictionRecord:
+def _merge(context: Context, card: Card, prepared: ScanRecord, key: str | None) -> PredictionRecord:
     """Return a scan's prediction record, with all that preprocessing found."""
     if key is None:
         return PredictionRecord(**dict(prepared))
     record = PredictionRecord.model_validate(context.results[key].summary)
-    own = {"key": key, "refusal": record.refusal, "notes": prepared.notes + record.notes}
+    notes = card.describe_differences(prepared) + prepared.notes + record.notes
+    own = {"key": key, "refusal": record.refusal, "notes": notes}
     return record.model_copy(update=dict(prepared) | own)

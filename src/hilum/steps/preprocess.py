@@ -69,7 +69,7 @@ def _prepare_and_publish(
         try:
             record = prepare_case(source, case, preparer, Path(folder), context.scratch)
         finally:  # otherwise new voxels would be cached under the old ones' fingerprint
-            _require_unchanged(source, case)
+            require_unchanged(source, case)
         context.results.publish(key, record, context.results.upload(key, Path(folder)))
     log.info("prepared", scan=case.id, refusal=record.refusal)
 
@@ -112,7 +112,8 @@ def _redact_record(record: ScanRecord, case: Case) -> ScanRecord:
     return record.model_copy(update={"refusal": refusal, "notes": notes})
 
 
-def _require_unchanged(source: Store, case: Case) -> None:
+def require_unchanged(source: Store, case: Case) -> None:
+    """Fail if the scan's files are no longer those that were indexed."""
     with redact_case_errors(case.private_words), suppress(FileNotFoundError):
         if [source.entry(file).stamp for file in case.files] == case.stamps:
             return

@@ -26,8 +26,9 @@ def save_applied_model(bundle: Bundle[Card], kept: dict[str, Bundle[Card]]) -> A
 class AppliedModel:
     """The index step's copy of the model, and what the step `predict_step` made with it."""
 
-    def __init__(self, context: Context, predict_step: str = "predict") -> None:
-        self._context, self._predict_step = context, predict_step
+    def __init__(self, context: Context, predict_step: str | None = None) -> None:
+        last = "measure" if "measure" in context.step.needs else "predict"
+        self._context, self._predict_step = context, predict_step or last
 
     @property
     def file(self) -> Path:

@@ -10,7 +10,7 @@ from hilum.task import find_task
 
 # A model's settings that change its weights, and not the time that a sample takes.
 COSTLESS = ("seed", "rate_factor", "steps_factor", "weights", "candidates_from")
-CACHED_BY_SCAN = ("preprocess", "mask", "predict")
+CACHED_BY_SCAN = ("preprocess", "mask", "predict", "measure")
 
 
 class Workload(NamedTuple):

@@ -1,13 +1,12 @@
 """Pictures of each label on its scan, in which a wrong convention is seen at a glance."""
 
 import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import SimpleITK as sitk
-from PIL import Image, ImageDraw
+from PIL import ImageDraw
 
 from hilum.datasets.coordinates import describe_nodules_outside
 from hilum.datasets.discovery import fetch_case_files
@@ -15,9 +14,8 @@ from hilum.datasets.manifest import Case, ScanRecord
 from hilum.datasets.redaction import redact_case_errors
 from hilum.errors import RefusalError
 from hilum.formats.findings import UNMEASURED_DIAMETER_MM
-from hilum.imaging.geometry import Floats
 from hilum.imaging.io.reading import read_ct
-from hilum.imaging.prepared import AIR_HU, LUNG_WINDOW_HU
+from hilum.imaging.planes import AXIAL, CORONAL, Plane, encode_jpeg
 from hilum.imaging.resampling import compute_world_bounds
 from hilum.settings import read_settings
 from hilum.store import Store
@@ -27,9 +25,6 @@ PIXELS = 176
 NARROWEST_VIEW_MM = 60.0
 MOST_PICTURES = {"nodule": 200, "rejected": 12, "excluded": 12}  # in one scan
 COLOURS = {"nodule": "#3ddc84", "rejected": "#ff5c5c", "excluded": "#ffb300"}
-# The directions of a picture's columns, rows and depth, as radiologists view scans.
-AXIAL = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1]])
-CORONAL = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,7 @@ def picture_labels(source: Store, cases: Sequence[Case]) -> list[PicturedScan]:
                 record = ScanRecord(bounds_mm=bounds_mm.tolist(), spacing_mm=image.GetSpacing())
                 scan.refusal = describe_nodules_outside(case.findings.nodules, record)
                 scan.labels = [
-                    PicturedLabel(role, row, _render_views(image, bounds_mm, row, COLOURS[role]))
+                    PicturedLabel(role, row, _render_views(image, row, COLOURS[role]))
                     for role, rows in findings.items()
                     for row in sorted(rows, key=_rank)[: MOST_PICTURES[role]]
                 ]
@@ -85,36 +80,12 @@ def _read(source: Store, case: Case) -> sitk.Image:
         return read_ct(paths)[0]
 
 
-def _render_views(image: sitk.Image, bounds_mm: Floats, row: list[float], colour: str) -> list[str]:
+def _render_views(image: sitk.Image, row: list[float], colour: str) -> list[str]:
     centre_mm, diameter_mm = np.array(row[:3]), row[3]
-    middle_mm = np.append(bounds_mm.mean(axis=0)[:2], centre_mm[2])
-    close_mm = max(NARROWEST_VIEW_MM, 1.5 * diameter_mm)
-    views = [
-        (AXIAL, middle_mm, np.ptp(bounds_mm, axis=0)[:2].max()),
-        (AXIAL, centre_mm, close_mm),
-        (CORONAL, centre_mm, close_mm),
-    ]
-    uris = []
-    for axes, focus_mm, width_mm in views:
-        pixel_mm = width_mm / PIXELS
-        corner_mm = focus_mm - (axes[0] + axes[1]) * (width_mm - pixel_mm) / 2
-        picture = _cut_plane(image, corner_mm, axes, pixel_mm)
-        column, line, _ = axes @ (centre_mm - corner_mm) / pixel_mm
-        radius = max(diameter_mm / 2 / pixel_mm, 4)
-        ImageDraw.Draw(picture).circle((column, line), radius, outline=colour)
-        picture.save(encoded := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-        uris.append(f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}")
+    close_mm, uris = max(NARROWEST_VIEW_MM, 1.5 * diameter_mm), []
+    close_ups = (Plane(axes, centre_mm, close_mm, PIXELS) for axes in (AXIAL, CORONAL))
+    for plane in (Plane.whole_slice(image, centre_mm[2], PIXELS), *close_ups):
+        picture, radius = plane.draw_ct(image), max(diameter_mm / 2 / plane.pixel_mm, 4)
+        ImageDraw.Draw(picture).circle(plane.to_pixels(centre_mm), radius, outline=colour)
+        uris.append(f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(picture)).decode()}")
     return uris
-
-
-def _cut_plane(image: sitk.Image, corner_mm: Floats, axes: Floats, pixel_mm: float) -> Image.Image:
-    plane = sitk.Resample(
-        image,
-        size=np.array([PIXELS, PIXELS, 1]).tolist(),
-        outputOrigin=corner_mm.tolist(),
-        outputSpacing=[pixel_mm] * 3,
-        outputDirection=axes.T.ravel().tolist(),
-        defaultPixelValue=AIR_HU,
-    )
-    grey = np.interp(sitk.GetArrayViewFromImage(plane)[0], LUNG_WINDOW_HU, (0, 255))
-    return Image.fromarray(grey.astype(np.uint8)).convert("RGB")

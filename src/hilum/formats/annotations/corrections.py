@@ -1,18 +1,20 @@
-"""Telling what a reader changed in a point list that Hilum wrote."""
+"""Telling what a reader changed in the markups that Hilum wrote."""
 
 import json
 import math
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hilum.formats.annotations.documents import parse_json, validate
 from hilum.formats.annotations.markups import ControlPoint, Markup
 from hilum.imaging.geometry import Marks
+from hilum.imaging.voxel_grid import Point
 
-VISIBLE_MARKS = 10
+VISIBLE_MARKS = 10  # where the model has no threshold
 # Slicer drops keys that it does not know, but saves a measurement again. So this one keeps the
 # marks that were shown, even when the reader deletes them all.
-RECORD = "Hilum's marks"
+RECORD, BOX_RECORD = "Hilum's marks", "Hilum's box"
 MARK_LABEL = re.compile(r"(?P<rank>\d+): [01]\.\d\d, \d+\.\d mm")
 LEAST_MOVE_MM = 0.05
 
@@ -21,19 +23,43 @@ Row = tuple[float, float, float, float]  # x, y, z and diameter
 
 @dataclass(frozen=True)
 class Review:
-    accepted: list[ControlPoint]
-    rejected: list[Row]
-    hidden: list[Row]  # shown by Hilum, and neither deleted nor left in view
+    """A reader's verdicts. Each is given with its mark's rank, which a new point lacks."""
+
+    accepted: list[tuple[int | None, ControlPoint]]
+    rejected: list[tuple[int | None, Row]]
+    hidden: list[tuple[int | None, Row]]  # shown by Hilum, and neither deleted nor left in view
+    is_changed: bool  # or locked. Otherwise nobody is known to have looked
+
+
+class WrittenBox(NamedTuple):
+    """An ROI as Hilum wrote it. It names its scan, as Slicer saves it to a file of its own."""
+
+    scan: str
+    rank: int
+    centre_mm: Point
+    size_mm: Point
+
+    def is_changed_in(self, markup: Markup) -> bool:
+        moved_mm = math.dist(markup.to_lps(markup.center), self.centre_mm) if markup.center else 0
+        return max(moved_mm, math.dist(markup.size or self.size_mm, self.size_mm)) > LEAST_MOVE_MM
 
 
 def label_mark(rank: int, probability: float, diameter_mm: float) -> str:
     return f"{rank}: {probability:.2f}, {diameter_mm:.1f} mm"
 
 
-def record_marks(marks: Marks) -> dict[str, object]:
+def record_marks(shown: Marks) -> dict[str, object]:
     """Return the measurement that keeps the visible marks' places and sizes."""
-    shown = marks.rows()[:VISIBLE_MARKS, :4].round(3).tolist()
-    return {"name": RECORD, "enabled": False, "description": json.dumps(shown)}
+    return _build_record(RECORD, shown.rows()[:, :4].round(3).tolist())
+
+
+def record_box(box: WrittenBox) -> dict[str, object]:
+    return _build_record(BOX_RECORD, box)
+
+
+def read_box_record(markup: Markup) -> WrittenBox | None:
+    texts = (one.description for one in markup.measurements if one.name == BOX_RECORD)
+    return next((validate(parse_json(text), WrittenBox) for text in texts), None)
 
 
 def is_hilums(markup: Markup) -> bool:
@@ -41,11 +67,11 @@ def is_hilums(markup: Markup) -> bool:
     return _read_record(markup) is not None or any(map(_find_rank, markup.control_points))
 
 
-def find_review(markup: Markup) -> Review | None:
-    """Return the reader's verdicts, or None unless the list was changed or locked."""
+def find_review(markup: Markup) -> Review:
     record = _read_record(markup)
     shown = dict(enumerate(record or [], 1))
-    accepted, rejected, hidden, ranks = [], [], [], set()
+    rejected: list[tuple[int | None, Row]] = []
+    accepted, hidden, ranks = [], [], set()
     is_changed = markup.locked
     for point in markup.placed_points:
         rank = _find_rank(point)
@@ -54,18 +80,22 @@ def find_review(markup: Markup) -> Review | None:
         moved_mm = math.dist(markup.to_lps(point.position), row[:3]) if row else 0
         is_changed |= moved_mm > LEAST_MOVE_MM or not MARK_LABEL.fullmatch(point.label)
         if row and moved_mm > row[3]:  # to another lesion, so it was on none
-            rejected.append(row)
+            rejected.append((None, row))
         if point.visibility or rank is None:
-            accepted.append(point)
+            accepted.append((rank, point))
         elif row:
-            hidden.append(row)
+            hidden.append((rank, row))
     # Deleting a mark that was never in view says nothing about those that were.
-    last_shown = len(shown) if record else min(max(filter(None, ranks), default=0), VISIBLE_MARKS)
+    last_shown = len(shown)
+    if record is None:
+        last_shown = min(max(filter(None, ranks), default=0), VISIBLE_MARKS)
     deleted = set(range(1, last_shown + 1)) - ranks
-    if not (is_changed or deleted):
-        return None
-    rejected += [row for rank, row in shown.items() if rank in deleted]
-    return Review(accepted, rejected, hidden)
+    rejected += [(rank, row) for rank, row in shown.items() if rank in deleted]
+    return Review(accepted, rejected, hidden, is_changed or bool(deleted))
+
+
+def _build_record(name: str, content: object) -> dict[str, object]:
+    return {"name": name, "enabled": False, "description": json.dumps(content)}
 
 
 def _read_record(markup: Markup) -> list[Row] | None:

@@ -16,7 +16,7 @@ from hilum.imaging.structures import Piece, Structure
 from hilum.imaging.voxel_grid import VoxelGrid
 
 NO_SCAN = "the source lacks the scans that they were drawn on"
-HILUMS_OWN = "Hilum wrote them, and they are predictions"
+HILUMS_OWN = "Hilum wrote them, and data.acceptPredictions is not set"
 
 
 class SegReader(ContentReader):
@@ -72,7 +72,7 @@ def place_drawings(
     """Return the readings of the source's scans by key, and why each other file is not used."""
     readings, unused, scans = {}, {}, ReferencedScans(source)
     for key, drawing in drawings.items():
-        if drawing.provenance.is_hilums:
+        if drawing.provenance.is_hilums and not source.spec.accept_predictions:
             unused[key] = HILUMS_OWN
         elif (scan := scans.find(drawing.provenance)) is None:
             unused[key] = NO_SCAN

@@ -21,13 +21,12 @@ from hilum.formats.annotations.lesions import Reading, outline_lesions
 from hilum.formats.annotations.structures import is_lesion_name
 from hilum.imaging.geometry import Floats
 from hilum.imaging.io.dicom.label_files import SR_KINDS
-from hilum.imaging.io.dicom.sr import Graphic, MeasurementGroup, Report, read_report
+from hilum.imaging.io.dicom.sr import PIXEL_CENTRE, Graphic, MeasurementGroup, Report, read_report
 from hilum.imaging.polygons import measure_polygon
 from hilum.imaging.structures import Piece, Structure, join_pieces
 from hilum.imaging.voxel_grid import as_point
 
 Shape = tuple[str, Floats]  # a graphic's kind, and its points in LPS millimetres
-PIXEL_CENTRE = 0.5  # a report counts from the corner of the first pixel
 
 
 class UnplacedError(Exception):
@@ -36,7 +35,7 @@ class UnplacedError(Exception):
 
 class ReportReader(ContentReader):
     def read(self, source: AnnotatedSource) -> Annotations:
-        parsed = source.parse(source.list_dicom(*SR_KINDS), read_report)
+        parsed = source.parse(source.list_dicom(*SR_KINDS), read_report, version=2)
         reports = {key: report for key, report in parsed.items() if report}
         segs = place_drawings(source, parse_segs(source))[0] if reports else {}
         by_uid, scans = {own.reader: own for own in segs.values()}, ReferencedScans(source)
@@ -67,10 +66,10 @@ def _get_key(name: str) -> str:
 def _place_report(
     source: AnnotatedSource, report: Report, scan: str | None, segs: Mapping[str, Reading]
 ) -> dict[str, list[Structure]]:
-    if report.provenance.is_hilums:
+    if report.provenance.is_hilums and not source.spec.accept_predictions:
         raise UnplacedError(HILUMS_OWN)
     by_scan: dict[str, list[Structure]] = defaultdict(list)
-    for group in report.groups:
+    for group in _choose_groups(report.groups, segs):
         if group.segments:
             own_scan, structure = _find_segment(group, segs)
         elif group.graphics:
@@ -82,9 +81,33 @@ def _place_report(
         name, kind = structure.name or tracked, group.finding or structure.kind
         number = len(by_scan[own_scan]) + 1
         by_scan[own_scan].append(Structure(number, name, kind, structure.pieces))
+    if not by_scan and report.is_clear and scan:
+        return {scan: []}
     if not by_scan:
         raise UnplacedError("they do not say where their findings are")
     return by_scan
+
+
+def _choose_groups(
+    groups: list[MeasurementGroup], segs: Mapping[str, Reading]
+) -> list[MeasurementGroup]:
+    """Keep one group of a finding that is both outlined and drawn: the outline, if it is here."""
+    by_finding = defaultdict(list)
+    for number, group in enumerate(groups):
+        by_finding[group.tracking_uid or str(number)].append(group)
+    chosen = []
+    for own in by_finding.values():
+        drawn, outlined = (
+            min(own, key=lambda g: bool(g.segments)),
+            max(own, key=lambda g: bool(g.segments)),
+        )
+        if len(own) != 2 or drawn is outlined or not drawn.graphics:
+            chosen += own
+        elif outlined.segments[0][0] in segs:
+            chosen.append(outlined)
+        else:
+            chosen.append(replace(drawn, diameter_mm=outlined.diameter_mm or drawn.diameter_mm))
+    return chosen
 
 
 def _find_segment(group: MeasurementGroup, segs: Mapping[str, Reading]) -> tuple[str, Structure]:

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mean
 from urllib.parse import unquote
@@ -14,7 +14,7 @@ import numpy as np
 from hilum.errors import RefusalError, list_few
 from hilum.formats.annotations import AnnotatedSource, Annotations, ContentReader, Outline
 from hilum.formats.annotations.conventions import get_point_diameter, measure_box
-from hilum.formats.annotations.corrections import find_review, is_hilums
+from hilum.formats.annotations.corrections import find_review, is_hilums, read_box_record
 from hilum.formats.annotations.documents import select_keys
 from hilum.formats.annotations.markups import ControlPoint, Markup, read_markups
 from hilum.formats.findings import MOST_FINDINGS_PER_SCAN, UNMEASURED_DIAMETER_MM
@@ -24,6 +24,7 @@ from hilum.imaging.voxel_grid import Point, as_point
 from hilum.spec.data import Source
 
 ENDINGS = (".json", ".fcsv")
+UNCORRECTED = "they are Hilum's own marks, which nobody has corrected"
 NUMBER = r"\d{1,3}(?:[.,]\d+)?"
 SIZE = re.compile(rf"(?<![\d.,])((?:{NUMBER}\s?[x×]\s?){{0,2}}{NUMBER})\s?([mc])m\b", re.IGNORECASE)
 # Slicer saves each line or ROI in a file of its own, so such files in a folder are one reading.
@@ -35,12 +36,15 @@ class Mark:
     centre_mm: Point
     diameter_mm: float | None
     role: Role = "nodule"
+    rank: int | None = None  # if it began as one of Hilum's marks
 
 
 @dataclass(frozen=True)
 class Reading:
     marks: list[Mark]
     unused_as: str = ""
+    boxes: list[Mark] = field(default_factory=list)  # Hilum's ROIs that a reader has changed
+    scan: str = ""  # as those name it
 
 
 class SlicerReader(ContentReader):
@@ -48,21 +52,31 @@ class SlicerReader(ContentReader):
         return bool(select_keys(keys, *ENDINGS))
 
     def read(self, source: AnnotatedSource) -> Annotations:
-        files, unused = [], {}
-        by_scan: dict[str, list[tuple[str, Mark]]] = defaultdict(list)
-        for key, reading in source.parse(select_keys(source.keys, *ENDINGS), parse_reading).items():
-            if reading is None:
-                continue
-            if reading.unused_as:
-                unused[key] = reading.unused_as
-            elif scan := _find_scan(source, key, reading.marks):
-                files.append(key)
-                by_scan[scan] += [(key, mark) for mark in reading.marks]
-            else:
-                unused[key] = "neither their names nor their folders name a scan"
+        parsed = source.parse(select_keys(source.keys, *ENDINGS), parse_reading, version=2)
+        readings = {key: reading for key, reading in parsed.items() if reading}
+        unused = {key: reading.unused_as for key, reading in readings.items() if reading.unused_as}
+        # A changed ROI shows that its scan was read, also if the point list was left as it was.
+        boxed = {reading.scan for reading in readings.values() if reading.boxes}
+        by_scan: dict[str, dict[str, Reading]] = defaultdict(dict)
+        for key, reading in readings.items():
+            if key not in unused:
+                if scan := _find_scan(source, key, reading):
+                    by_scan[scan][key] = reading
+                else:
+                    unused[key] = "neither their names nor their folders name a scan"
+        for key, reading in readings.items():
+            if (
+                unused.get(key) == UNCORRECTED
+                and (scan := _name_scan(key)) in boxed & by_scan.keys()
+            ):
+                by_scan[scan][key] = reading
+                del unused[key]
         outlines = [
-            outline for scan, own in by_scan.items() for outline in _size(source.spec, scan, own)
+            outline
+            for scan, own in by_scan.items()
+            for outline in _size(source.spec, scan, _apply_boxes(own))
         ]
+        files = [key for own in by_scan.values() for key in own]
         return Annotations(files, outlines=outlines, read_scans=list(by_scan), unused=unused)
 
 
@@ -70,21 +84,35 @@ def parse_reading(path: Path) -> Reading | None:
     if (markups := read_markups(path)) is None:
         return None
     marks: list[Mark] = []
-    is_read = False
+    boxes: list[Mark] = []
+    scan, is_read, has_hilums = "", False, False
     for markup in markups:
-        if is_hilums(markup):
-            if (review := find_review(markup)) is None:
-                return Reading([], "they are Hilum's own marks, which nobody has corrected")
-            marks += [_read_point(markup, point) for point in review.accepted]
-            marks += [Mark(row[:3], row[3], "rejected") for row in review.rejected]
-            marks += [Mark(row[:3], row[3], "excluded") for row in review.hidden]
-            is_read = True
+        if box := read_box_record(markup):
+            scan, has_hilums = box.scan, True
+            if box.is_changed_in(markup):
+                boxes += [replace(mark, rank=box.rank) for mark in _read_markup(markup)]
+        elif is_hilums(markup):
+            review, has_hilums = find_review(markup), True
+            marks += [replace(_read_point(markup, p), rank=rank) for rank, p in review.accepted]
+            marks += [Mark(row[:3], row[3], "rejected", rank) for rank, row in review.rejected]
+            marks += [Mark(row[:3], row[3], "excluded", rank) for rank, row in review.hidden]
+            is_read |= review.is_changed
         else:
-            marks += _read_markup(markup)
+            marks += (own := _read_markup(markup))
             # An older Hilum wrote an empty list, without a unit, where it found nothing.
             is_empty_list = markup.type == "Fiducial" and not markup.control_points
-            is_read |= is_empty_list and markup.coordinate_units is not None
-    return Reading(marks, "" if marks or is_read else "they hold no placed point, line or ROI")
+            is_read |= bool(own) or (is_empty_list and markup.coordinate_units is not None)
+    cause = UNCORRECTED if has_hilums else "they hold no placed point, line or ROI"
+    return Reading(marks, "" if is_read or boxes else cause, boxes, scan)
+
+
+def _apply_boxes(readings: dict[str, Reading]) -> list[tuple[str, Mark]]:
+    """Return a scan's marks with their files, and each changed ROI in the place of its point."""
+    marks = [(key, mark) for key, reading in readings.items() for mark in reading.marks]
+    boxes = {box.rank: box for reading in readings.values() for box in reading.boxes}
+    reader = next((key for key, mark in marks if mark.rank), next(iter(readings)))
+    kept = [(key, mark) for key, mark in marks if mark.rank not in boxes]
+    return kept + [(reader, box) for box in boxes.values()]
 
 
 def _read_markup(markup: Markup) -> list[Mark]:
@@ -118,10 +146,14 @@ def _read_point(markup: Markup, point: ControlPoint) -> Mark:
     return Mark(centre_mm, diameter_mm, "rejected" if is_rejected else "nodule")
 
 
-def _find_scan(source: AnnotatedSource, key: str, marks: list[Mark]) -> str | None:
-    # Hilum names its own files after the scan's id, with slashes escaped.
-    name = unquote(key.rpartition("/")[2].removesuffix(".mrk.json"))
-    scans = [name] if name in source.scans else source.find_scans_for_file(key)
+def _name_scan(key: str) -> str:
+    """Return the id that Hilum would have named this file after, with slashes escaped."""
+    return unquote(key.rpartition("/")[2].removesuffix(".mrk.json"))
+
+
+def _find_scan(source: AnnotatedSource, key: str, reading: Reading) -> str | None:
+    named = [name for name in (_name_scan(key), reading.scan) if name in source.scans]
+    scans, marks = named[:1] or source.find_scans_for_file(key), reading.marks + reading.boxes
     if len(scans) <= 1:
         return next(iter(scans), None)
     holding = [s for s in scans if all(source.read_grid(s).holds(m.centre_mm) for m in marks)]

@@ -14,6 +14,7 @@ from hilum.imaging.io.files import read_as_stored, read_volume, scan_suffix
 from hilum.imaging.io.in_memory import ScanInput, as_volume
 from hilum.imaging.prepared import AIR_HU, DENSEST_HU
 from hilum.imaging.resampling import compute_world_bounds, unshear
+from hilum.imaging.slice_numbers import SliceNumbers
 from hilum.imaging.volume import Volume, get_axes, is_orthogonal
 
 PLAUSIBLE_EXTENT_MM = (5, 2500)
@@ -45,6 +46,7 @@ def read_orthogonal(scan: ScanInput) -> Volume:
     if min(volume.image.GetSize()) == 1:
         raise RefusalError("it has only one slice; export the whole scan")
     refuse_implausible_size(volume.image)
+    volume.slice_numbers = volume.slice_numbers or SliceNumbers.count(volume.image)
     straighten(volume)
     if not np.allclose(get_axes(volume.image), np.eye(3), atol=0.1):  # to spare a copy
         volume.image = sitk.DICOMOrient(volume.image, "LPS")

@@ -34,6 +34,7 @@ class LoadedStack:
     volume: sitk.Image | None = None  # in its file's own voxel order
     notes: list[str] = field(default_factory=list)
     is_series: bool = False
+    thickness_mm: float = 0  # of the slices, if the header gives it
 
 
 def read_stack(scan: ScanInput, *, is_ct: bool = True) -> LoadedStack:
@@ -55,7 +56,7 @@ def read_stack(scan: ScanInput, *, is_ct: bool = True) -> LoadedStack:
         if not is_number.all():  # padding
             values[~is_number] = values[is_number].min(initial=0)
         stack = Stack(values, np.array(upright.GetSpacing()[::-1]), read.is_oriented)
-        opened = LoadedStack(stack, volume, notes, read.is_series)
+        opened = LoadedStack(stack, volume, notes, read.is_series, read.thickness_mm)
     if min(opened.stack.shape[1:]) < SMALLEST_SIDE:
         raise RefusalError(f"its axial slices are under {SMALLEST_SIDE} pixels wide or high")
     return opened

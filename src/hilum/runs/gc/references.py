@@ -16,7 +16,7 @@ from hilum.runs.planner import index_step, make_plan
 
 MENTION = re.compile(r"(?P<step>steps/[a-z]+/[0-9a-f]{32})(/[0-9a-f]{12})?")
 # Steps that cache their work scan by scan, and the kind of result that holds one scan.
-PER_SCAN = {"preprocess": "prepare", "mask": "mask", "predict": "predict"}
+PER_SCAN = {"preprocess": "prepare", "mask": "mask", "predict": "predict", "measure": "measure"}
 
 
 @dataclass

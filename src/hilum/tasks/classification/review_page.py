@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from hilum.report.pages import render_page
+from hilum.report.templating import render_page
 from hilum.spec.run import TrainingRun
 from hilum.tasks.classification.explanation import Explanation
 from hilum.tasks.classification.overlays import as_jpeg_uri, draw_overlay

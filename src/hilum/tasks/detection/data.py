@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import SimpleITK as sitk
+
 from hilum.datasets.dicom.reconstructions import deduplicate_reconstructions
 from hilum.datasets.layouts.annotated_scans import has_annotations, index_source
 from hilum.datasets.layouts.prediction_sources import list_unlabelled_scans
@@ -10,9 +13,11 @@ from hilum.datasets.manifest import Case, ScanRecord
 from hilum.datasets.splits import SplitCheck, check_has_nodules
 from hilum.imaging.drawn_mask import MaskInput
 from hilum.imaging.io.in_memory import ScanInput
-from hilum.imaging.io.reading import read_ct
+from hilum.imaging.io.reading import read_ct_volume
+from hilum.imaging.lungs.survey import survey_lungs
 from hilum.imaging.prepared import PreparedScan
 from hilum.imaging.resampling import compute_world_bounds
+from hilum.imaging.volume import Volume
 from hilum.spec.data import Source
 from hilum.spec.detection import Detection, Preprocessing
 from hilum.store import Store
@@ -31,15 +36,25 @@ class ScanPreparer(Preparer):
     def settings(self) -> object:
         return self.preprocessing.for_key()
 
-    def prepare(self, image: ScanInput, mask: MaskInput | None) -> tuple[PreparedScan, ScanRecord]:
-        ct, notes = read_ct(image)
-        scan, more_notes = prepare(ct, self.preprocessing)
+    def read(self, image: ScanInput | Volume) -> Volume:
+        return image if isinstance(image, Volume) else read_ct_volume(image)
+
+    def prepare(
+        self, image: ScanInput | Volume, mask: MaskInput | None
+    ) -> tuple[PreparedScan, ScanRecord]:
+        volume = self.read(image)
+        ct = volume.image
+        scan, notes = prepare(ct, self.preprocessing)
         low_mm, high_mm = compute_world_bounds(ct)
+        lungs = survey_lungs(sitk.GetArrayViewFromImage(ct), np.array(ct.GetSpacing()[::-1]))
         return scan, ScanRecord(
             size=ct.GetSize(),
             spacing_mm=ct.GetSpacing(),
             bounds_mm=[low_mm.tolist(), high_mm.tolist()],
-            notes=notes + more_notes,
+            thickness_mm=volume.thickness_mm,
+            lungs_ml=lungs.volume_ml,
+            lungs_cut_off=lungs.cut_off,
+            notes=volume.notes + notes,
         )
 
     def check(self, context: Context, cases: list[Case], records: dict[str, ScanRecord]) -> None:

@@ -11,9 +11,10 @@ from hilum.scoring.bootstrap import Interval
 from hilum.scoring.comparison import ScoredScan
 from hilum.scoring.froc import FrocScore, score_outcomes
 from hilum.scoring.matching import ScanOutcome, match_marks
-from hilum.spec.models import ENSEMBLE
+from hilum.scoring.operating_points import Thresholds
+from hilum.spec.detection import Detection
 from hilum.task import Evaluation
-from hilum.tasks.detection.card import DetectionCard
+from hilum.tasks.detection.card import DetectionCard, OperatingPoint
 from hilum.tasks.detection.nn.fusion import Vote, fit_votes, fuse_marks
 from hilum.tasks.detection.plan import detect_name
 from hilum.tasks.detection.stored_marks import NO_MARKS, load_marks, load_pooled_marks, save_marks
@@ -27,11 +28,12 @@ MarksByScan = Mapping[str, Marks]
 class DetectionEvaluation(Evaluation[Marks]):
     def final_model(self, context: Context) -> tuple[Bundle[Card], MarksByScan]:
         bundle, test_set = join_best(context).of(DetectionCard), TestSet(context)
-        names, merged = context.spec.settings.final_members, {}
+        settings, merged = context.spec.block(Detection), {}
         scored = {case.id for case in list_scored_cases(test_set)}
+        validated: dict[str, list[ScanOutcome]] = {}
         for fold in context.manifest.folds:
-            steps = [detect_name(name, fold.name) for name in names]
-            votes = _fit_fold_votes(context, steps, fold) if len(steps) > 1 else [Vote()]
+            steps = [detect_name(name, fold.name) for name in settings.final_members]
+            votes, validated[fold.name] = _calibrate(context, steps, fold)
             own = (member for member in bundle.card.members if member.fold == fold.name)
             for member, vote in zip(own, votes, strict=True):
                 member.vote = vote
@@ -39,6 +41,8 @@ class DetectionEvaluation(Evaluation[Marks]):
             for scan in scored.intersection(fold.test):
                 merged[scan] = fuse_marks([marks.get(scan, NO_MARKS) for marks in members], votes)
         save_marks(context, DETECTIONS, dict(sorted(merged.items())))
+        rate = settings.false_positives_per_scan
+        bundle.card.operating_point = _choose_operating_point(validated, rate)
         return bundle, merged
 
     def trained_results(self, context: Context) -> dict[str, MarksByScan]:
@@ -47,9 +51,7 @@ class DetectionEvaluation(Evaluation[Marks]):
             model.name: load_pooled_marks(context, model.name, DETECTIONS)
             for model in settings.models
         }
-        if settings.ensemble:
-            results[ENSEMBLE] = load_marks(context, "ensemble", DETECTIONS)
-        return results
+        return results | {settings.final_name: load_marks(context, "ensemble", DETECTIONS)}
 
     def result_from(self, record: PredictionRecord) -> Marks:
         return Marks.from_rows(record.saved["marks"])
@@ -72,14 +74,30 @@ class DetectionEvaluation(Evaluation[Marks]):
 EVALUATION = DetectionEvaluation()
 
 
-def _fit_fold_votes(context: Context, steps: list[str], fold: Fold) -> list[Vote]:
-    """Fit on this fold's validation scans alone, as those of other folds are its test scans."""
+def _calibrate(
+    context: Context, steps: list[str], fold: Fold
+) -> tuple[list[Vote], list[ScanOutcome]]:
+    """Fit the members' votes, and return them with their outcomes on the validation scans.
+
+    Only this fold's are used, as those of other folds are its test scans.
+    """
     members = [load_marks(context, step, "validation.csv") for step in steps]
-    scans = (
+    scans = [
         ([marks.get(scan, NO_MARKS) for marks in members], context.manifest.cases[scan].findings)
         for scan in sorted(fold.validation)
-    )
-    return fit_votes(scans, len(members))
+        if not context.records[scan].refusal
+    ]
+    votes = fit_votes(scans, len(members))
+    return votes, [match_marks(fuse_marks(marks, votes), findings) for marks, findings in scans]
+
+
+def _choose_operating_point(validated: dict[str, list[ScanOutcome]], rate: float) -> OperatingPoint:
+    def choose(thresholds: Thresholds) -> float:
+        return thresholds.find(max(rate, thresholds.rates[0]))
+
+    pooled = Thresholds.fit([outcome for own in validated.values() for outcome in own])
+    by_fold = {fold: choose(Thresholds.fit(own)) for fold, own in validated.items()}
+    return OperatingPoint(threshold=choose(pooled), fold_thresholds=by_fold, thresholds=pooled)
 
 
 def score_froc(scans: Mapping[str, ScoredScan]) -> FrocScore:

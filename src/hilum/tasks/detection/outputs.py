@@ -1,23 +1,30 @@
-"""The scans that a detector is given, and the table that its marks are written to."""
+"""The scans that a detector is given, and the files that its results are written to."""
 
-from collections.abc import Sequence, Set
+import math
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
 from hilum.datasets.case_redaction import redact_cases
 from hilum.datasets.discovery import describe_ignored_files, find_scans, read_metadata_at
 from hilum.datasets.layouts.unlabelled_images import add_stamps
-from hilum.datasets.manifest import Case, Manifest, PredictionRecord
+from hilum.datasets.manifest import Case, Manifest, PredictionRecord, ScanRecord
 from hilum.errors import RefusalError
 from hilum.formats.findings import write_marks
 from hilum.formats.result_table import ResultTable
 from hilum.formats.writers import OutputCase
 from hilum.imaging.geometry import Marks
+from hilum.imaging.volume import Volume
+from hilum.spec.detection import NO_MASK
 from hilum.store import Store, open_store
 from hilum.task import Outputs
 from hilum.tasks.detection.card import DetectionCard
-from hilum.tasks.detection.prediction import Nodules
+from hilum.tasks.detection.findings import overview
+from hilum.tasks.detection.findings.measuring import measure_findings
+from hilum.tasks.detection.findings.records import Reading
+from hilum.tasks.detection.prediction import READING_FILE, Nodules
 from hilum.telemetry import log
 
 TABLE = ResultTable("detections.csv", header=write_marks({}), text_columns=1)
@@ -25,8 +32,10 @@ TABLE = ResultTable("detections.csv", header=write_marks({}), text_columns=1)
 
 class DetectionOutputs(Outputs[DetectionCard, Nodules]):
     ACTIVITY = "searching"
-    WRITERS = ("slicer-markups",)
-    NO_DETAILS = {"marks": 0, "best_score": 0, "markups": None}
+    WRITERS = ("slicer-markups", "pictures")
+    NO_DETAILS = {"marks": 0, "best_score": 0, "markups": None, "findings": None}
+    OVERVIEW = overview.FILES
+    MEASURES = True
 
     def list_inputs(
         self, inputs: Sequence[str], out: Path | None, results: Set[Path]
@@ -53,7 +62,31 @@ class DetectionOutputs(Outputs[DetectionCard, Nodules]):
     def load_prediction(
         self, card: DetectionCard, record: PredictionRecord, folder: Path
     ) -> Nodules:
-        return Nodules(Marks.from_rows(record.saved["marks"]), record.notes)
+        file = folder / READING_FILE
+        reading = Reading.model_validate_json(file.read_bytes()) if file.exists() else Reading()
+        return Nodules(Marks.from_rows(record.saved["marks"]), record.notes, reading)
+
+    def measure(
+        self,
+        card: DetectionCard,
+        prediction: Nodules,
+        scan: Volume,
+        record: ScanRecord,
+        threshold: float | None,
+    ) -> Nodules:
+        reaching = prediction.probabilities >= (math.inf if threshold is None else threshold)
+        reading = Reading(
+            threshold=threshold,
+            findings=measure_findings(scan, prediction.marks[reaching]),
+            differences=card.describe_differences(record),
+            is_of_lungs=card.preprocessing.lung_mask != NO_MASK,
+            study_date=scan.study_date,
+            series=scan.description,
+        )
+        return replace(prediction, reading=reading)
+
+    def build_overview(self, digest: str, scans: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+        return overview.build_overview(digest, scans)
 
     def table(self, card: DetectionCard) -> ResultTable:
         return TABLE
@@ -66,7 +99,7 @@ OUTPUTS = DetectionOutputs()
 
 
 def _output_case(source: Store, case: Case) -> OutputCase:
-    return OutputCase(case.id, case.title, quote(case.id, safe=" "), source, case)
+    return OutputCase(case.id, case.title, overview.name_files(case.id), source, case)
 
 
 def _list_scans(uri: str) -> tuple[Store, list[Case]]:

@@ -39,11 +39,9 @@ class DetectionPlan(Plan[Detection]):
         data, lungs = map_step_keys(index, preprocess), outline.lung_model
         per_fold = [step for fold in outline.folds for step in _plan_fold(spec, fold, data, lungs)]
         members = [step for step in per_fold if step.arguments["model"] in settings.final_members]
-        return [
-            *preparing,
-            *per_fold,
-            *plan_final_steps(spec, [index, preprocess], per_fold, members),
-        ]
+        rate = settings.model_dump(include={"false_positives_per_scan"}, exclude_defaults=True)
+        final = plan_final_steps(spec, [index, preprocess], per_fold, members, *rate.values())
+        return [*preparing, *per_fold, *final]
 
     def scans_at_once(self, settings: Detection) -> int:
         return settings.sampling.scans_at_once + SCANS_AHEAD

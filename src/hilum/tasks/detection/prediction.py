@@ -4,15 +4,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hilum.errors import RefusalError
 from hilum.imaging.geometry import Floats, Marks
+from hilum.tasks.detection.findings.records import Finding, Reading
+
+READING_FILE = "reading.json"
 
 
 @dataclass(frozen=True)
 class Nodules:
-    """A scan's marks, best first, in world millimetres (LPS)."""
+    """A scan's marks, best first, in world millimetres (LPS), and the findings among them."""
 
     marks: Marks
     notes: list[str] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading, repr=False)
 
     def __len__(self) -> int:
         return len(self.marks)
@@ -31,11 +36,32 @@ class Nodules:
         return self.marks.probabilities
 
     @property
+    def threshold(self) -> float | None:
+        return self.reading.threshold
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The marks that reach the threshold. With no threshold, it raises RefusalError."""
+        if self.threshold is None:
+            raise RefusalError(
+                "The model has no threshold of its own. Pass `threshold` to predict."
+            )
+        return self.reading.findings
+
+    @property
     def summary(self) -> str:
-        return f"{len(self)} marks, the best at {self.probabilities.max(initial=0):.3f}"
+        if self.threshold is None:
+            return f"{len(self)} marks, the best at {self.probabilities.max(initial=0):.3f}"
+        return self.reading.verdict
 
     def details(self) -> dict[str, Any]:
-        return {"marks": len(self), "best_score": float(self.probabilities.max(initial=0))}
+        large = {"is_of_lungs": True, "findings": {"__all__": {"shape", "pictures"}}}
+        own = self.reading.model_dump(mode="json", exclude=large)
+        if self.threshold is None:
+            own["findings"] = None
+        return {"marks": len(self), "best_score": float(self.probabilities.max(initial=0))} | own
 
     def save(self, folder: Path) -> dict[str, Any]:
+        if self.reading.model_fields_set:
+            (folder / READING_FILE).write_text(self.reading.model_dump_json(), encoding="utf-8")
         return {"marks": self.marks.rows().tolist()}

@@ -8,13 +8,17 @@ from typing import Any
 
 from hilum.evaluation.test_set import TestSet
 from hilum.imaging.geometry import Marks
+from hilum.models.bundle import FILE_NAME, Bundle
+from hilum.models.parts import WHOLE
 from hilum.report.context import ReportContext
 from hilum.report.pages import render_report
 from hilum.report.plots import plot_froc
 from hilum.scoring.candidates import DECISION_THRESHOLD, CandidateScore, score_candidates
 from hilum.scoring.froc import Froc, FrocScore
 from hilum.scoring.matching import ScanOutcome
+from hilum.scoring.operating_points import OperatingScore, score_at_thresholds
 from hilum.task import Reporter
+from hilum.tasks.detection.card import DetectionCard
 from hilum.tasks.detection.evaluation import (
     EVALUATION,
     MarksByScan,
@@ -42,6 +46,7 @@ class DetectionReport:
     run: ReportContext
     models: dict[str, ScoredModel]
     final: str
+    operating: OperatingScore | None  # None if the model has no threshold
 
     @property
     def refused_test_scans(self) -> int:
@@ -54,7 +59,9 @@ def _render(result: DetectionReport, load_scan: ScanLoader) -> str:
     patients = [result.run.manifest.cases[scan].patient for scan in final.outcomes]
     curves = {name: Froc(list(m.outcomes.values()), patients) for name, m in result.models.items()}
     readable = {s.id: final.outcomes[s.id] for s in scans if s.accepted and s.id in final.outcomes}
-    threshold = final.score.thresholds["1"]
+    threshold = (
+        max(result.operating.thresholds) if result.operating else final.score.thresholds["1"]
+    )
     return render_report(
         TEMPLATE,
         result.run,
@@ -81,7 +88,8 @@ class DetectionReporter(Reporter[Marks]):
         else:
             for model in test_set.context.spec.settings.models:
                 scored[model.name] = _add_stages(test_set, model.name, scored[model.name])
-        report = DetectionReport(run, scored, test_set.final_model)
+        operating = _score_operating_point(test_set, scored[test_set.final_model].outcomes)
+        report = DetectionReport(run, scored, test_set.final_model, operating)
         return _render(report, PreparedScans(test_set.context).fetch_temporarily), _metrics(report)
 
 
@@ -91,6 +99,23 @@ REPORTER = DetectionReporter()
 def _score(test_set: TestSet, marks: MarksByScan) -> ScoredModel:
     scans = EVALUATION.score_scans(test_set, marks)
     return ScoredModel(get_outcomes(scans), score_froc(scans))
+
+
+def _score_operating_point(
+    test_set: TestSet, outcomes: dict[str, ScanOutcome]
+) -> OperatingScore | None:
+    """Score each test scan at a threshold that was chosen without it."""
+    context, manifest = test_set.context, test_set.manifest
+    if test_set.applied:
+        by_fold = {WHOLE: context.step.arguments["threshold"]}
+    else:
+        model = Bundle.load(context.input("ensemble", FILE_NAME)).of(DetectionCard)
+        by_fold = model.card.operating_point.fold_thresholds if model.card.operating_point else {}
+    if None in by_fold.values() or not by_fold:
+        return None
+    thresholds = {scan: by_fold[fold.name] for fold in manifest.folds for scan in fold.test}
+    patients = [manifest.cases[scan].patient for scan in outcomes]
+    return score_at_thresholds([*outcomes.values()], [thresholds[s] for s in outcomes], patients)
 
 
 def _add_stages(test_set: TestSet, model: str, scored: ScoredModel) -> ScoredModel:
@@ -114,4 +139,5 @@ def _metrics(report: DetectionReport) -> dict[str, Any]:
             models[name]["proposal_cpm"] = model.proposals.cpm
             models[name]["candidates"] = model.candidates.model_dump()
     final = report.models[report.final].score.model_dump()
+    final["operating_point"] = report.operating and report.operating.model_dump()
     return final | {"refused_test_scans": report.refused_test_scans, "models": models}

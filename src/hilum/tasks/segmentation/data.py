@@ -12,6 +12,7 @@ from hilum.imaging.drawn_mask import MaskInput
 from hilum.imaging.io.in_memory import ScanInput
 from hilum.imaging.io.stack_files import LoadedStack, encode_labels, read_reference, read_stack
 from hilum.imaging.lungs.graph_cut import graph_cut_lungs
+from hilum.imaging.lungs.survey import survey_lungs
 from hilum.imaging.stacks import Labels, Stack
 from hilum.spec.data import Source
 from hilum.spec.segmentation import Segmentation
@@ -41,12 +42,13 @@ class TrainingPreparer(StackPreparer):
     def prepare(
         self, image: ScanInput, mask: MaskInput | None
     ) -> tuple[TrainingSample, ScanRecord]:
-        opened = read_stack(image, is_ct=self.task.preprocessing.intensities == "ct")
+        is_ct = self.task.preprocessing.intensities == "ct"
+        opened = read_stack(image, is_ct=is_ct)
         if mask:
             reference, notes = read_reference(mask, opened, self.task.labels)
         else:
             reference, notes = encode_labels(self._graph_cut_mask(opened.stack), self.task.labels)
-        return TrainingSample(opened.stack, reference, self.task), _record(opened, notes)
+        return TrainingSample(opened.stack, reference, self.task), _record(opened, notes, is_ct)
 
     def check(self, context: Context, cases: list[Case], records: dict[str, ScanRecord]) -> None:
         refuse_odd_channels(records.values())
@@ -73,9 +75,12 @@ class PredictionPreparer(StackPreparer):
         return "input", self.card.labels, self.card.preprocessing.intensities
 
     def prepare(self, image: ScanInput, mask: MaskInput | None) -> tuple[StackSample, ScanRecord]:
-        opened = read_stack(image, is_ct=self.card.preprocessing.intensities == "ct")
+        is_ct = self.card.preprocessing.intensities == "ct"
+        opened = read_stack(image, is_ct=is_ct)
         reference, notes = read_reference(mask, opened, self.card.labels) if mask else (None, [])
-        return StackSample(opened.stack, get_file_grid(opened), reference), _record(opened, notes)
+        return StackSample(opened.stack, get_file_grid(opened), reference), _record(
+            opened, notes, is_ct
+        )
 
 
 class SegmentationData(Data[Segmentation, SegmentationCard]):
@@ -120,11 +125,15 @@ def get_file_grid(opened: LoadedStack) -> FileGrid | None:
     return FileGrid(*geometry, opened.stack.is_oriented)
 
 
-def _record(opened: LoadedStack, mask_notes: list[str]) -> ScanRecord:
+def _record(opened: LoadedStack, mask_notes: list[str], is_ct: bool) -> ScanRecord:
     stack = opened.stack
-    return ScanRecord(
+    record = ScanRecord(
         size=stack.shape[::-1],
         spacing_mm=[] if stack.spacing_mm is None else stack.spacing_mm[::-1].tolist(),
         channels=len(stack.values),
+        thickness_mm=opened.thickness_mm,
         notes=opened.notes + mask_notes,
     )
+    if is_ct and stack.spacing_mm is not None:
+        record.lungs_ml, record.lungs_cut_off = survey_lungs(stack.values[0], stack.spacing_mm)
+    return record

@@ -2,6 +2,7 @@
 
 from hilum.imaging.lungs.graph_cut import graph_cut_lungs
 from hilum.inference.predictor import Predictor
+from hilum.models.training_range import TrainingRange
 from hilum.spec.lung_masks import GRAPH_CUT
 from hilum.spec.segmentation import Preprocessing
 from hilum.tasks.segmentation.card import SegmentationCard
@@ -21,5 +22,8 @@ def _cut_lungs(sample: StackSample, explain: bool) -> PredictedMask:
     return build_predicted_mask(labels.clip(max=1), BOTH_LUNGS, sample.grid)
 
 
-_CARD = SegmentationCard(preprocessing=Preprocessing(), labels=[], channels=1, members=[])
+_CHESTS = TrainingRange(has_whole_lungs=True)
+_CARD = SegmentationCard(
+    preprocessing=Preprocessing(), labels=[], channels=1, members=[], training_range=_CHESTS
+)
 METHODS = {GRAPH_CUT: Predictor(_CARD, _cut_lungs)}

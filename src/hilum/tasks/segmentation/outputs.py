@@ -31,6 +31,7 @@ from hilum.telemetry import log
 class SegmentationOutputs(Outputs[SegmentationCard, PredictedMask]):
     ACTIVITY = "segmenting"
     WRITERS = ("masks",)
+    OWN_WRITERS = {"dicom": "dicom-seg"}
     NO_DETAILS = {"mask": None, "voxels": {}, "volumes_ml": {}}
 
     def list_inputs(

@@ -38,17 +38,12 @@ class PredictedMask:
     @property
     def image(self) -> "sitk.Image":
         """The mask on the input's own grid, with the values that `hilum predict` writes."""
-        import SimpleITK as sitk  # the image that runs the networks lacks it
+        return self._draw([v.in_volumes if self.grid else v.in_pictures for v in self.values])
 
-        if self.grid is None:
-            return sitk.GetImageFromArray(self._encode([v.in_pictures for v in self.values])[0])
-        upright = sitk.GetImageFromArray(self._encode([v.in_volumes for v in self.values]))
-        order = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(self.grid.direction)
-        mask: sitk.Image = sitk.DICOMOrient(upright, order)
-        mask.SetOrigin(self.grid.origin)
-        mask.SetSpacing(self.grid.spacing)
-        mask.SetDirection(self.grid.direction)
-        return mask
+    @property
+    def numbered_image(self) -> "sitk.Image":
+        """The same mask, with the labels numbered from 1."""
+        return self._draw(list(range(1, len(self.values) + 1)))
 
     @cached_property
     def voxels(self) -> dict[str, int]:
@@ -83,8 +78,18 @@ class PredictedMask:
         np.savez_compressed(folder / files.WORST_FILE, number=number, planes=planes)
         return {"overlaps": [overlap.model_dump() for overlap in overlaps]}
 
-    def _encode(self, values: list[int]) -> Labels:
-        return np.array([0, *values], np.uint8)[self.labels]
+    def _draw(self, values: list[int]) -> "sitk.Image":
+        import SimpleITK as sitk  # the image that runs the networks lacks it
+
+        encoded = np.array([0, *values], np.uint8)[self.labels]
+        if self.grid is None:
+            return sitk.GetImageFromArray(encoded[0])
+        order = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(self.grid.direction)
+        mask: sitk.Image = sitk.DICOMOrient(sitk.GetImageFromArray(encoded), order)
+        mask.SetOrigin(self.grid.origin)
+        mask.SetSpacing(self.grid.spacing)
+        mask.SetDirection(self.grid.direction)
+        return mask
 
 
 def build_predicted_mask(

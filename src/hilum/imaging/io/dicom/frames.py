@@ -30,7 +30,13 @@ from hilum.imaging.io.dicom.padding import (
     pad_with_air,
 )
 from hilum.imaging.io.dicom.quiet import quiet_pydicom
-from hilum.imaging.io.dicom.tags import FrameTags, is_derived, read_frame_tags, read_modality
+from hilum.imaging.io.dicom.tags import (
+    FrameTags,
+    is_derived,
+    parse_number,
+    read_frame_tags,
+    read_modality,
+)
 from hilum.imaging.io.limits import MOST_SLICES, make_damage_error, refuse_if_too_large
 from hilum.imaging.privacy import redact_path
 
@@ -51,6 +57,9 @@ class Frame:
     other_unit: str | None
     acquisition: tuple[int, int]
     is_derived: bool
+    thickness_mm: float
+    number: int  # within its file, from 1
+    header: pydicom.Dataset  # of its file
 
 
 def list_frames(path: Path) -> list[Frame]:
@@ -66,7 +75,8 @@ def list_frames(path: Path) -> list[Frame]:
         refuse_if_too_large([tags.Columns, tags.Rows, count])
         refuse_if_too_many(count)
         try:
-            return [_build_frame(path, name, own) for own in read_frame_tags(tags)]
+            frames = enumerate(read_frame_tags(tags), 1)
+            return [_build_frame(path, name, own, number) for number, own in frames]
         except (TypeError, ValueError):
             raise RefusalError(
                 f"{name} does not say where its slice is, or how large; export it again"
@@ -114,7 +124,7 @@ def _open_dicom(path: Path, before: BaseTag) -> Iterator[tuple[pydicom.Dataset, 
             raise make_damage_error(name) from None
 
 
-def _build_frame(path: Path, name: str, tags: FrameTags) -> Frame:
+def _build_frame(path: Path, name: str, tags: FrameTags, number: int) -> Frame:
     rescale = "PixelValueTransformationSequence"
     return Frame(
         path,
@@ -125,6 +135,9 @@ def _build_frame(path: Path, name: str, tags: FrameTags) -> Frame:
         other_unit=tags.other_unit(),
         acquisition=tags.acquisition(),
         is_derived=is_derived(tags.file),
+        thickness_mm=parse_number(tags.find("PixelMeasuresSequence", "SliceThickness")),
+        number=number,
+        header=tags.file,
     )
 
 

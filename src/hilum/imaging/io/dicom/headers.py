@@ -169,14 +169,14 @@ def _build_header(name: str, tags: pydicom.Dataset, first_bytes: bytes) -> Heade
         frame=read_text(tags, "FrameOfReferenceUID"),
         day=_digest(date.encode())[:2] if date else "",
         placement=placement,
-        description=_read_free_text(tags, "SeriesDescription"),
-        scanner=_read_free_text(tags, "Manufacturer", "ManufacturerModelName"),
+        description=read_free_text(tags, "SeriesDescription"),
+        scanner=read_free_text(tags, "Manufacturer", "ManufacturerModelName"),
         thickness_mm=parse_number(read_text(tags, "SliceThickness")),
         is_axial=is_axial(placement.layout if placement else _read_orientation(tags)),
     )
 
 
-def _read_free_text(tags: pydicom.Dataset, *keywords: str) -> str:
+def read_free_text(tags: pydicom.Dataset, *keywords: str) -> str:
     """Join tags that a person may have typed, without control characters or the patient's name."""
     text = " ".join(read_text(tags, keyword)[:LONGEST_TEXT] for keyword in keywords).strip()
     text = "".join(character if character.isprintable() else " " for character in text)

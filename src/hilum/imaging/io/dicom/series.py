@@ -1,5 +1,6 @@
 """DICOM series. The grid is built from each slice's own position, never from the file order."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,11 +18,19 @@ from hilum.imaging.io.dicom.frames import (
     read_frame_values,
     refuse_if_too_many,
 )
+from hilum.imaging.io.dicom.headers import read_free_text
 from hilum.imaging.io.dicom.layouts import compute_normal
+from hilum.imaging.io.dicom.quiet import quiet_pydicom
 from hilum.imaging.io.dicom.strays import drop_stray_frames
-from hilum.imaging.io.dicom.tags import LARGEST_GAP_MM, POSITION_TOLERANCE_MM
+from hilum.imaging.io.dicom.tags import (
+    LARGEST_GAP_MM,
+    POSITION_TOLERANCE_MM,
+    parse_number,
+    read_text,
+)
 from hilum.imaging.io.limits import refuse_if_too_large
 from hilum.imaging.prepared import AIR_HU
+from hilum.imaging.slice_numbers import SliceNumbers
 from hilum.imaging.volume import Volume, orthogonalise
 
 AT_ONE_POSITION = "several of its images lie at one position; export one acquisition"
@@ -29,11 +38,7 @@ AT_ONE_POSITION = "several of its images lie at one position; export one acquisi
 
 def read_series(paths: Sequence[Path]) -> Volume:
     """Read a series in HU on an even, orthogonal grid, with notes on any corrections."""
-    refuse_if_too_many(len(paths))
-    files = [list_frames(path) for path in paths]
-    frames = [frame for file in files for frame in file]
-    refuse_if_too_many(len(frames))
-    frames, notes = drop_stray_frames(frames)
+    files, frames, notes = _list_stack(paths)
     layout = frames[0].layout
     axes = orthogonalise(np.array([layout[:3], layout[3:6], compute_normal(layout)]))
 
@@ -65,7 +70,43 @@ def read_series(paths: Sequence[Path]) -> Volume:
     image.SetOrigin((positions_mm[0] + corner_mm @ axes[:2]).tolist())
     image.SetSpacing([*pixel_mm, even_mm[1]])
     image.SetDirection(axes.T.ravel().tolist())
-    return Volume(image, notes, other_unit)
+    volume = Volume(image, notes, other_unit, thickness_mm=max(f.thickness_mm for f in frames))
+    with quiet_pydicom():
+        volume.slice_numbers = _number_slices(_order_slices(frames))
+        volume.description = read_free_text(frames[0].header, "SeriesDescription")
+        date = re.fullmatch(r"(\d{4})\D?(\d\d)\D?(\d\d)", read_text(frames[0].header, "StudyDate"))
+    volume.study_date = "-".join(date.groups()) if date else ""
+    return volume
+
+
+def list_slices(paths: Sequence[Path]) -> list[Frame]:
+    """Return the images that `read_series` stacks, in its order, from their headers alone."""
+    return _order_slices(_list_stack(paths)[1])
+
+
+def _list_stack(paths: Sequence[Path]) -> tuple[list[list[Frame]], list[Frame], list[str]]:
+    """Return the images of each file, those that belong to the stack, and notes on the others."""
+    refuse_if_too_many(len(paths))
+    files = [list_frames(path) for path in paths]
+    frames = [frame for file in files for frame in file]
+    refuse_if_too_many(len(frames))
+    return files, *drop_stray_frames(frames)
+
+
+def _order_slices(frames: list[Frame]) -> list[Frame]:
+    """Return one image for each position."""
+    positions_mm = np.array([frame.position_mm for frame in frames])
+    _, places = _find_slice_positions(positions_mm, compute_normal(frames[0].layout))
+    return [frames[first] for first in np.unique(places, return_index=True)[1]]
+
+
+def _number_slices(slices: list[Frame]) -> SliceNumbers:
+    """Number the slices by InstanceNumber, or else by frame, or else by position."""
+    instances = [int(parse_number(read_text(one.header, "InstanceNumber"))) for one in slices]
+    choices = (instances, [one.number for one in slices], list(range(1, len(slices) + 1)))
+    normal = compute_normal(slices[0].layout)
+    depths_mm = np.array([one.position_mm for one in slices]) @ normal
+    return SliceNumbers(normal, depths_mm, next(c for c in choices if len(set(c)) == len(slices)))
 
 
 def _find_slice_positions(positions_mm: Floats, normal: Floats) -> tuple[Floats, Indices]:

@@ -21,6 +21,8 @@ from hilum.imaging.structures import compute_diameter
 # The codes of DICOM's own scheme.
 REPORTS = ("126000", "126001", "126002", "126003")
 MEASUREMENT_GROUP, FINDING, TRACKING_IDENTIFIER = "125007", "121071", "112039"
+TRACKING_UID, WITHOUT_FINDINGS = "112040", "111241"
+PIXEL_CENTRE = 0.5  # a report counts from the corner of the first pixel
 MM_PER_UNIT = {"mm": 1, "cm": 10}
 MM3_PER_UNIT = {"mm3": 1, "ul": 1, "cm3": 1000, "ml": 1000}
 LENGTH_WORDS = ("diameter", "axis", "length")
@@ -38,6 +40,7 @@ class Graphic:
 class MeasurementGroup:
     finding: str
     tracking_name: str
+    tracking_uid: str  # shared by the groups of one finding
     graphics: list[Graphic]
     segments: list[tuple[str, int]]  # the SOPInstanceUID of a SEG file, and a segment in it
     diameter_mm: float | None  # from the stated volume, or else the mean of the stated lengths
@@ -47,6 +50,7 @@ class MeasurementGroup:
 class Report:
     provenance: Provenance
     groups: list[MeasurementGroup]
+    is_clear: bool  # it says that nothing was found
 
 
 def read_report(path: Path) -> Report | None:
@@ -65,7 +69,10 @@ def read_report(path: Path) -> Report | None:
         evidence = ["CurrentRequestedProcedureEvidenceSequence", "ReferencedSeriesSequence"]
         slices = list_items(tags, *evidence, "ReferencedSOPSequence")
         frames = [read_text(item, "ReferencedFrameOfReferenceUID") for item in items]
-        return Report(build_provenance(tags, list_items(tags, *evidence), slices, frames), groups)
+        provenance = build_provenance(tags, list_items(tags, *evidence), slices, frames)
+        values = (code for item in items for code in list_items(item, "ConceptCodeSequence"))
+        is_clear = any(read_text(code, "CodeValue") == WITHOUT_FINDINGS for code in values)
+        return Report(provenance, groups, is_clear)
 
 
 def _read_group(group: pydicom.Dataset, tags: pydicom.Dataset) -> MeasurementGroup:
@@ -76,6 +83,7 @@ def _read_group(group: pydicom.Dataset, tags: pydicom.Dataset) -> MeasurementGro
     return MeasurementGroup(
         redact_name(read_meaning(named.get(FINDING, blank), "ConceptCodeSequence"), tags),
         redact_name(read_text(named.get(TRACKING_IDENTIFIER, blank), "TextValue"), tags),
+        read_text(named.get(TRACKING_UID, blank), "UID"),
         [one for at, one in enumerate(graphics) if one not in graphics[:at]],
         [
             (read_text(image, "ReferencedSOPInstanceUID"), int(image.ReferencedSegmentNumber))

@@ -1,4 +1,4 @@
-"""Fusing an ensemble's marks, with a weight for each member that is fitted on validation scans."""
+"""Fusing and calibrating a model's marks, with a weight for each member from validation scans."""
 
 from collections.abc import Iterable, Sequence
 
@@ -24,17 +24,18 @@ class Vote(BaseModel):
 
 
 def fuse_marks(members: Sequence[Marks], votes: Sequence[Vote]) -> Marks:
-    """Merge the members' marks on each finding into one mark."""
-    if len(members) == 1:
-        return members[0]
+    """Merge the members' marks on each finding into one mark, with a calibrated probability."""
     boxes, logits = _tally(members)
     fused = np.mean(logits * [v.weight for v in votes] + [v.bias for v in votes], axis=1)
     marks = Marks(boxes.centres_mm, boxes.diameters_mm, 1 / (1 + np.exp(-fused)))
-    return merge_sizes(marks)[:MOST_MARKS_PER_SCAN]
+    return marks if len(members) == 1 else merge_sizes(marks)[:MOST_MARKS_PER_SCAN]
 
 
 def fit_votes(scans: Iterable[tuple[Sequence[Marks], Findings]], members: int) -> list[Vote]:
-    """Fit the votes by logistic regression, to each scan's marks of every member."""
+    """Fit the votes by logistic regression, to each scan's marks of every member.
+
+    For a single member, that is Platt scaling.
+    """
     from scipy.optimize import minimize  # the image that writes reports has no SciPy
 
     tables = [np.empty((0, members + 1))]
@@ -58,11 +59,16 @@ def fit_votes(scans: Iterable[tuple[Sequence[Marks], Findings]], members: int) -
 
 def _tally(members: Sequence[Marks]) -> tuple[Spheres, Floats]:
     """Return each finding's box, and the logits (finding, member) that the members give it."""
+    if len(members) == 1:  # clipped only where floats end, so that its ranking stays as it is
+        return members[0], _compute_logits(members[0]).clip(-100, 100)[:, None]
     findings = list(group_by_finding(members, spare_wholes=True))
     boxes, logits = [], np.full((len(findings), len(members)), ABSENT_LOGIT)
     for number, (voters, marks) in enumerate(findings):
-        with np.errstate(divide="ignore"):
-            own = np.log(marks.probabilities) - np.log1p(-marks.probabilities)
-        logits[number, voters] = own.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+        logits[number, voters] = _compute_logits(marks).clip(-LARGEST_LOGIT, LARGEST_LOGIT)
         boxes.append(average_marks(marks)[0])
     return Spheres.from_rows(np.array(boxes)), logits
+
+
+def _compute_logits(marks: Marks) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(marks.probabilities) - np.log1p(-marks.probabilities))

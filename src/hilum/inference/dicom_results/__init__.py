@@ -1,0 +1,1 @@
+"""Writing results as DICOM objects that join the study of their scan."""

@@ -1,0 +1,117 @@
+"""Masks as a DICOM Segmentation (SEG), with its frames on the scan's own slices."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import highdicom as hd
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from pydicom.sr.coding import Code
+
+from hilum import __version__
+from hilum.imaging.io.dicom.frames import Frame
+from hilum.imaging.io.dicom.layouts import compute_normal
+from hilum.imaging.resampling import compute_world_bounds
+from hilum.inference.dicom_results.source import UNVERIFIED, SourceSeries, list_instances, to_ascii
+
+# Codes are spelt out, since pydicom's dictionary of them is slow to load.
+ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+LUNG = Code("39607008", "SCT", "Lung")
+COLOURS = [(61, 220, 132), (255, 179, 0), (66, 165, 245), (255, 92, 92), (186, 104, 200)]
+LONGEST_LABEL, LONGEST_COMMENT = 64, 10240
+
+
+class Segment(NamedTuple):
+    label: str
+    category: Code
+    kind: Code
+
+
+def paint_slices(
+    series: SourceSeries, masks: Sequence[sitk.Image]
+) -> dict[Frame, NDArray[np.uint8]]:
+    """Return the masks' values at the pixels of each slice that has any. Earlier masks win."""
+    layout, planes = series.slices[0].layout, {}
+    axes = np.array([layout[:3], layout[3:6], compute_normal(layout)])
+    for mask in reversed(masks):
+        low_mm, high_mm = compute_world_bounds(mask)
+        middle_mm, reach_mm = (low_mm + high_mm) / 2, np.abs(axes[2]) @ (high_mm - low_mm) / 2
+        for one in series.slices:
+            if abs((one.position_mm - middle_mm) @ axes[2]) > reach_mm:
+                continue
+            resampled = sitk.Resample(
+                mask,
+                size=[*layout[8:].astype(int).tolist(), 1],
+                interpolator=sitk.sitkNearestNeighbor,
+                outputOrigin=one.position_mm.tolist(),
+                outputSpacing=[*layout[6:8], 1],
+                outputDirection=axes.T.ravel().tolist(),
+            )
+            if (values := sitk.GetArrayViewFromImage(resampled)[0]).any():
+                planes[one] = np.where(values, values, planes.get(one, np.uint8(0)))
+    return {one: planes[one] for one in series.slices if one in planes}
+
+
+def build_seg(
+    series: SourceSeries,
+    title: str,
+    segments: Sequence[Segment],
+    planes: dict[Frame, NDArray[np.uint8]],
+) -> hd.seg.Segmentation:
+    """Build a SEG from planes in which the segments count from 1. With none, one is left empty."""
+    first = series.slices[0]
+    planes = planes or {first: np.zeros(first.layout[:7:-1].astype(int), np.uint8)}
+    sources = list_instances(planes)
+    placement: dict[str, Any] = {}
+    step_mm = _measure_step(series)
+    measures = hd.PixelMeasuresSequence(
+        first.layout[7:5:-1].tolist(), first.thickness_mm or step_mm, step_mm
+    )
+    if "PerFrameFunctionalGroupsSequence" in first.header:
+        orientation = hd.PlaneOrientationSequence("PATIENT", first.layout[:6].tolist())
+        for source in sources:  # highdicom looks for it nowhere else
+            source.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence = orientation
+        positions = [hd.PlanePositionSequence("PATIENT", p.position_mm.tolist()) for p in planes]
+        sources, placement = (
+            sources[:1],
+            {"plane_positions": positions, "further_source_images": sources[1:]},
+        )
+    seg = hd.seg.Segmentation(
+        sources,
+        np.stack(list(planes.values())),
+        "BINARY",
+        [_describe(series, number, segment) for number, segment in enumerate(segments, 1)],
+        content_label="HILUM",
+        content_description=UNVERIFIED,
+        **placement,
+        **series.identify("SEG", title),
+    )
+    # The scan's own may be missing or, as SpacingBetweenSlices often is, wrong.
+    seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = measures
+    seg.ImageComments = to_ascii(" ".join([UNVERIFIED, *series.remarks]))[:LONGEST_COMMENT]
+    for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
+        item.DimensionOrganizationUID = series.make_uid("dimensions")
+    return seg
+
+
+def _measure_step(series: SourceSeries) -> float:
+    normal = compute_normal(series.slices[0].layout)
+    return float(np.median(np.diff([one.position_mm @ normal for one in series.slices])))
+
+
+def _describe(series: SourceSeries, number: int, segment: Segment) -> hd.seg.SegmentDescription:
+    label = to_ascii(segment.label).replace("\\", "/")[:LONGEST_LABEL]
+    return hd.seg.SegmentDescription(
+        number,
+        label,
+        segment.category,
+        segment.kind,
+        "AUTOMATIC",
+        hd.AlgorithmIdentificationSequence(
+            "Hilum", ARTIFICIAL_INTELLIGENCE, __version__, parameters={"model": series.model}
+        ),
+        tracking_uid=series.make_uid(segment.label),
+        tracking_id=label,
+        display_color=hd.color.CIELabColor.from_rgb(*COLOURS[(number - 1) % len(COLOURS)]),
+    )

@@ -1,0 +1,1 @@
+"""The marks that reach a threshold, as a radiologist gets them: measured, pictured and filed."""
