@@ -139,6 +139,9 @@ spec:
                     description: Names or mask values of the structures that are lesions. `*` stands for any text. Empty goes by names such as nodule, tumour or GTV.
                     items:
                       type: string
+                  acceptPredictions:
+                    type: boolean
+                    description: 'Read the SEG and SR files that Hilum wrote as labels too. Set it only if a reader has checked them. Default: false.'
                   minReaders:
                     minimum: 1
                     type: integer
@@ -260,6 +263,9 @@ spec:
                           description: Names or mask values of the structures that are lesions. `*` stands for any text. Empty goes by names such as nodule, tumour or GTV.
                           items:
                             type: string
+                        acceptPredictions:
+                          type: boolean
+                          description: 'Read the SEG and SR files that Hilum wrote as labels too. Set it only if a reader has checked them. Default: false.'
                         minReaders:
                           minimum: 1
                           type: integer
@@ -620,6 +626,11 @@ spec:
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                  falsePositivesPerScan:
+                    maximum: 16
+                    minimum: 0.015625
+                    type: number
+                    description: "The model's threshold is chosen on the validation scans, for this many false findings per scan. With too few scans to show so low a rate, it is chosen for one in all of them. Default: 1."
                 x-kubernetes-validations:
                 - rule: '!has(self.models) || self.models.all(m, (has(m.name) ? m.name : "rfcn") != "ensemble" && self.models.exists_one(other, (has(other.name) ? other.name : "rfcn") == (has(m.name) ? m.name : "rfcn")))'
                   message: give each model a name of its own, other than 'ensemble'
@@ -944,10 +955,20 @@ spec:
                   evaluate:
                     type: boolean
                     description: Whether to score the model. If unset, it is scored if the source has labels for patients that it has not seen. `true` refuses a source that has none, and `false` ignores all labels.
+                  threshold:
+                    maximum: 1
+                    minimum: 0
+                    type: number
+                    description: "For a detector: the lowest probability of a finding. If unset, it is the model's own."
+                  falsePositivesPerScan:
+                    type: number
+                    description: "For a detector, in place of `threshold`: use the model's threshold for this many false findings per scan."
+                    minimum: 0
+                    exclusiveMinimum: true
                   writers:
                     maxItems: 16
                     type: array
-                    description: 'Further output writers, as `hilum predict --write` takes them: `heat-maps`, or the name of a plug-in.'
+                    description: 'Further output writers, as `hilum predict --write` takes them: `dicom`, `heat-maps`, or the name of a plug-in.'
                     items:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$

@@ -71,7 +71,8 @@ def find_review(markup: Markup) -> Review:
     record = _read_record(markup)
     shown = dict(enumerate(record or [], 1))
     rejected: list[tuple[int | None, Row]] = []
-    accepted, hidden, ranks = [], [], set()
+    hidden: list[tuple[int | None, Row]] = []
+    accepted, ranks = [], set()
     is_changed = markup.locked
     for point in markup.placed_points:
         rank = _find_rank(point)

@@ -65,11 +65,8 @@ class SlicerReader(ContentReader):
                 else:
                     unused[key] = "neither their names nor their folders name a scan"
         for key, reading in readings.items():
-            if (
-                unused.get(key) == UNCORRECTED
-                and (scan := _name_scan(key)) in boxed & by_scan.keys()
-            ):
-                by_scan[scan][key] = reading
+            if unused.get(key) == UNCORRECTED and _name_scan(key) in boxed & by_scan.keys():
+                by_scan[_name_scan(key)][key] = reading
                 del unused[key]
         outlines = [
             outline

@@ -32,7 +32,8 @@ def paint_slices(
     series: SourceSeries, masks: Sequence[sitk.Image]
 ) -> dict[Frame, NDArray[np.uint8]]:
     """Return the masks' values at the pixels of each slice that has any. Earlier masks win."""
-    layout, planes = series.slices[0].layout, {}
+    layout = series.slices[0].layout
+    planes: dict[Frame, NDArray[np.uint8]] = {}
     axes = np.array([layout[:3], layout[3:6], compute_normal(layout)])
     for mask in reversed(masks):
         low_mm, high_mm = compute_world_bounds(mask)
@@ -42,7 +43,7 @@ def paint_slices(
                 continue
             resampled = sitk.Resample(
                 mask,
-                size=[*layout[8:].astype(int).tolist(), 1],
+                size=np.append(layout[8:], 1).astype(int).tolist(),
                 interpolator=sitk.sitkNearestNeighbor,
                 outputOrigin=one.position_mm.tolist(),
                 outputSpacing=[*layout[6:8], 1],

@@ -138,7 +138,8 @@ def _repair_headers(series: SourceSeries) -> None:
         **{name: _keep_if_valid(first, name, check) for name, check in REQUIRED.items()},
     }
     for header in series.instances:
-        header.update(shared)
+        for name, value in shared.items():
+            setattr(header, name, value)
         if "ImageOrientationPatient" in header:  # they may differ in their last digits
             header.ImageOrientationPatient = first.ImageOrientationPatient
 

@@ -47,7 +47,7 @@ class DetectionCard(MaskedCard):
                 raise RefusalError(f"A threshold lies between 0 and 1, and {threshold:g} does not.")
             return threshold
         if false_positives is None:
-            return self.operating_point and self.operating_point.threshold
+            return self.operating_point.threshold if self.operating_point else None
         if self.operating_point is None:
             raise RefusalError(NO_THRESHOLD)
         return self.operating_point.thresholds.find(false_positives)

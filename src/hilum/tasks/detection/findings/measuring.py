@@ -18,7 +18,8 @@ from hilum.tasks.detection.findings.records import Finding, Shape
 def measure_findings(scan: Volume, marks: Marks) -> list[Finding]:
     """Turn each of the marks, which are given best first, into a finding."""
     assert scan.slice_numbers, "the CT reader numbers them"
-    findings, outlines = [], {}
+    findings = []
+    outlines: dict[int, NoduleOutline] = {}
     for number, row in enumerate(marks.rows(), 1):
         centre_mm, diameter_mm = row[:3], float(row[3])
         finding = Finding(
