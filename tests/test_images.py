@@ -12,8 +12,8 @@ PLOTS = "matplotlib jinja2"
 IMAGES = {
     "controller": (f"numpy {READERS} {TORCH} {PLOTS}", "controller.loop", "plan"),
     "preprocess": (
-        f"kubernetes {TORCH} {PLOTS}",
-        "steps.__main__ steps.index steps.preprocess steps.collect steps.deliver",
+        f"kubernetes matplotlib {TORCH}",
+        "steps.__main__ steps.index steps.preprocess steps.measure steps.collect steps.deliver",
         "plan card data outputs",
     ),
     "evaluate": (

@@ -34,14 +34,14 @@ class Copying:
     file_bytes: int = 10
     predicted: list = field(default_factory=list)
     outputs = SimpleNamespace(ACTIVITY="copying", NO_DETAILS={})
-    options, needs_explanation = (), False
+    options, overview, needs_explanation, threshold = (), (), False, None
     table = ResultTable("table.csv", "id,value\n", text_columns=1)
 
     @property
     def digest(self):
         return self.model
 
-    def predict_case(self, listed, explain):
+    def predict_case(self, listed, explain, threshold):
         value = float(listed.source.read(listed.id))
         self.during.get(value, lambda: None)()
         self.predicted.append(value)

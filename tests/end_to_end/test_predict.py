@@ -28,7 +28,7 @@ def test_a_scan_gives_the_same_world_coordinates_however_it_is_stored(run, phant
     for marks in found.values():
         assert marks[:5].rows() == pytest.approx(found["plain"][:5].rows(), abs=0.02)
 
-    (markup,) = json.loads((tmp_path / "out/plain.mrk.json").read_text())["markups"]
+    markup, *_ = json.loads((tmp_path / "out/plain.mrk.json").read_text())["markups"]
     assert (markup["type"], markup["coordinateSystem"]) == ("Fiducial", "LPS")
     positions = [point["position"] for point in markup["controlPoints"]]
     assert np.array_equal(positions, found["plain"].centres_mm)

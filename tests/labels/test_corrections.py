@@ -2,9 +2,10 @@ import json
 
 import pytest
 import SimpleITK as sitk
-from hilum.tasks.detection.markups import build_slicer_markups
 
 from hilum.imaging.geometry import Marks
+from hilum.tasks.detection.findings.markups import build_slicer_markups
+from hilum.tasks.detection.prediction import Nodules
 from tests.support.marks import index_labels, lung_image, markup, write_markups
 
 ROWS = [[-15.0 + 12 * (n % 3), -10 + 9 * (n // 3), -80, 4] for n in range(12)]
@@ -26,7 +27,7 @@ def review(tmp_path):
 
 def predicted(rows=ROWS):
     marks = Marks.from_rows([[*row, 0.9 - n / 20] for n, row in enumerate(rows)])
-    return json.loads(build_slicer_markups(marks))["markups"][0]
+    return json.loads(build_slicer_markups("new", Nodules(marks)))["markups"][0]
 
 
 def as_released(points):

@@ -36,7 +36,7 @@ def job_arguments(job, model):
 def portable_keys(steps):
     """Leave out the keys that hold the source's absolute path, as predictions repeat it."""
     names = [step.name for step in steps]
-    kept = steps[: names.index("collect")] if "collect" in names else steps
+    kept = steps[: names.index("predict") + 1] if "predict" in names else steps
     return {step.name: step.key for step in kept}
 
 

@@ -5,8 +5,8 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def opened(chromium, file):
-    """The page, which must be whole with no other file."""
+def opened(chromium, file, with_files=False):
+    """The page, which must be whole with no other file, or with only those in its folder."""
     quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
@@ -14,6 +14,9 @@ def opened(chromium, file):
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(Path(file).as_uri())
+        page.evaluate("for (const image of document.images) image.loading = 'eager'")
+        page.wait_for_function("[...document.images].every(image => image.complete)")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         yield page
-        assert (requests, errors) == ([page.url], [])
+        allowed = Path(file).parent.as_uri() if with_files else page.url
+        assert ([url for url in requests if not url.startswith(allowed)], errors) == ([], [])

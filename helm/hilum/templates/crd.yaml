@@ -1376,6 +1376,25 @@ spec:
                             minimum: 0.001
                             type: number
                             description: Scratch space (local disk) request and limit. With a bucket as the store, detection training streams the scans that do not fit, and keeps to this limit in `hilum run` too. Other trainings need room for their whole fold.
+                      measure:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: CPU limit in cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: 'CPU request: the cores that the scheduler reserves, if fewer than `cpus`.'
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory request and limit.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Scratch space (local disk) request and limit. With a bucket as the store, detection training streams the scans that do not fit, and keeps to this limit in `hilum run` too. Other trainings need room for their whole fold.
                       collect:
                         type: object
                         properties:

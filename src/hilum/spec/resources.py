@@ -31,6 +31,7 @@ class StepRequests(Block):
     fuse: Requests = Requests()
     ensemble: Requests = Requests()
     predict: Requests = Requests()
+    measure: Requests = Requests()
     collect: Requests = Requests()
     deliver: Requests = Requests()
     evaluate: Requests = Requests()

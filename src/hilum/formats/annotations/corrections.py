@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,7 +68,8 @@ def is_hilums(markup: Markup) -> bool:
     return _read_record(markup) is not None or any(map(_find_rank, markup.control_points))
 
 
-def find_review(markup: Markup) -> Review:
+def find_review(markup: Markup, boxes: Set[int]) -> Review:
+    """Return the verdicts in a point list. `boxes` are the ranks of the ROIs beside it, if any."""
     record = _read_record(markup)
     shown = dict(enumerate(record or [], 1))
     rejected: list[tuple[int | None, Row]] = []
@@ -77,6 +79,8 @@ def find_review(markup: Markup) -> Review:
     for point in markup.placed_points:
         rank = _find_rank(point)
         row = shown.get(rank or 0)
+        if row and boxes and rank not in boxes:
+            continue
         ranks.add(rank)
         moved_mm = math.dist(markup.to_lps(point.position), row[:3]) if row else 0
         is_changed |= moved_mm > LEAST_MOVE_MM or not MARK_LABEL.fullmatch(point.label)

@@ -83,13 +83,15 @@ def parse_reading(path: Path) -> Reading | None:
     marks: list[Mark] = []
     boxes: list[Mark] = []
     scan, is_read, has_hilums = "", False, False
+    # Slicer saves each ROI apart, so one counts as deleted only where others are still in the file.
+    kept = {box.rank for box in map(read_box_record, markups) if box}
     for markup in markups:
         if box := read_box_record(markup):
             scan, has_hilums = box.scan, True
             if box.is_changed_in(markup):
                 boxes += [replace(mark, rank=box.rank) for mark in _read_markup(markup)]
         elif is_hilums(markup):
-            review, has_hilums = find_review(markup), True
+            review, has_hilums = find_review(markup, kept), True
             marks += [replace(_read_point(markup, p), rank=rank) for rank, p in review.accepted]
             marks += [Mark(row[:3], row[3], "rejected", rank) for rank, row in review.rejected]
             marks += [Mark(row[:3], row[3], "excluded", rank) for rank, row in review.hidden]

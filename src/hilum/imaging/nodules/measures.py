@@ -12,6 +12,7 @@ from hilum.imaging.voxel_grid import VoxelGrid
 
 _ANGLES = np.radians(np.arange(0, 180, 3))
 CALIPERS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+RIM_MM = 1.5
 CHORDS, CHORD_SAMPLES = 41, 201  # tried for the short axis
 
 
@@ -25,7 +26,7 @@ class NoduleOutline:
     short_axis_mm: float  # the longest at right angles to it, in the same slice
     long_axis_ends_mm: Floats  # (2, 3), LPS
     short_axis_ends_mm: Floats
-    mean_hu: float  # of the whole mask, with its blurred rim and any cavity
+    mean_hu: float  # within the rim, which is blurred with the lung around it. A cavity counts
 
 
 def measure_nodule(mask: sitk.Image, ct: sitk.Image) -> NoduleOutline:
@@ -50,8 +51,15 @@ def measure_nodule(mask: sitk.Image, ct: sitk.Image) -> NoduleOutline:
         short_axis_mm=_length(short_ends_mm),
         long_axis_ends_mm=long_ends_mm,
         short_axis_ends_mm=short_ends_mm,
-        mean_hu=float(sitk.GetArrayViewFromImage(ct)[box[::-1]][inside].mean()),
+        mean_hu=float(sitk.GetArrayViewFromImage(ct)[box[::-1]][_find_core(inside, grid)].mean()),
     )
+
+
+def _find_core(inside: Flags, grid: VoxelGrid) -> Flags:
+    """Return the voxels that lie deeper than the rim or, in a small nodule, than half its depth."""
+    depths_mm = ndimage.distance_transform_edt(np.pad(inside, 1), grid.spacing_mm[::-1])
+    rim_mm = min(RIM_MM + grid.spacing_mm.max() / 2, depths_mm.max() / 2)
+    return np.asarray(depths_mm[1:-1, 1:-1, 1:-1] > rim_mm)
 
 
 def _length(ends_mm: Floats) -> float:

@@ -1,16 +1,21 @@
 """Masks as a DICOM Segmentation (SEG), with its frames on the scan's own slices."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import NamedTuple
 
 import highdicom as hd
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
+from pydicom import Dataset
 from pydicom.sr.coding import Code
+from pydicom.uid import CTImageStorage
+from pydicom.valuerep import format_number_as_ds
 
 from hilum import __version__
 from hilum.imaging.io.dicom.frames import Frame
+from hilum.imaging.io.dicom.label_files import list_items
 from hilum.imaging.io.dicom.layouts import compute_normal
 from hilum.imaging.resampling import compute_world_bounds
 from hilum.inference.dicom_results.source import UNVERIFIED, SourceSeries, list_instances, to_ascii
@@ -19,6 +24,7 @@ from hilum.inference.dicom_results.source import UNVERIFIED, SourceSeries, list_
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 LUNG = Code("39607008", "SCT", "Lung")
 COLOURS = [(61, 220, 132), (255, 179, 0), (66, 165, 245), (255, 92, 92), (186, 104, 200)]
+FUNCTIONAL_GROUPS = "PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"
 LONGEST_LABEL, LONGEST_COMMENT = 64, 10240
 
 
@@ -63,37 +69,59 @@ def build_seg(
     """Build a SEG from planes in which the segments count from 1. With none, one is left empty."""
     first = series.slices[0]
     planes = planes or {first: np.zeros(first.layout[:7:-1].astype(int), np.uint8)}
-    sources = list_instances(planes)
-    placement: dict[str, Any] = {}
     step_mm = _measure_step(series)
-    measures = hd.PixelMeasuresSequence(
-        first.layout[7:5:-1].tolist(), first.thickness_mm or step_mm, step_mm
-    )
-    if "PerFrameFunctionalGroupsSequence" in first.header:
-        orientation = hd.PlaneOrientationSequence("PATIENT", first.layout[:6].tolist())
-        for source in sources:  # highdicom looks for it nowhere else
-            source.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence = orientation
-        positions = [hd.PlanePositionSequence("PATIENT", p.position_mm.tolist()) for p in planes]
-        sources, placement = (
-            sources[:1],
-            {"plane_positions": positions, "further_source_images": sources[1:]},
-        )
     seg = hd.seg.Segmentation(
-        sources,
+        [_make_stand_in(first, one, number, step_mm) for number, one in enumerate(planes)],
         np.stack(list(planes.values())),
         "BINARY",
         [_describe(series, number, segment) for number, segment in enumerate(segments, 1)],
         content_label="HILUM",
         content_description=UNVERIFIED,
-        **placement,
         **series.identify("SEG", title),
     )
-    # The scan's own may be missing or, as SpacingBetweenSlices often is, wrong.
-    seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = measures
+    _refer_to_sources(seg, list(planes))
     seg.ImageComments = to_ascii(" ".join([UNVERIFIED, *series.remarks]))[:LONGEST_COMMENT]
     for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
         item.DimensionOrganizationUID = series.make_uid("dimensions")
     return seg
+
+
+def _make_stand_in(first: Frame, image: Frame, number: int, step_mm: float) -> Dataset:
+    """Return a plain CT slice in the image's place, as highdicom refuses many real series."""
+    stand_in = Dataset(dict(first.header.items()))
+    for name in ("NumberOfFrames", *FUNCTIONAL_GROUPS):
+        stand_in.pop(name, None)
+    own: dict[str, Iterable[float]] = {
+        "ImagePositionPatient": image.position_mm,
+        "ImageOrientationPatient": first.layout[:6],
+        "PixelSpacing": first.layout[7:5:-1],
+        "SliceThickness": [image.thickness_mm or step_mm],
+        "SpacingBetweenSlices": [step_mm],  # that of the header is often wrong
+    }
+    for name, numbers in own.items():
+        stand_in.add_new(name, "DS", [format_number_as_ds(float(value)) for value in numbers])
+    stand_in.add_new("SOPClassUID", "UI", CTImageStorage)
+    stand_in.add_new("SOPInstanceUID", "UI", f"2.25.{number}")
+    return stand_in
+
+
+def _refer_to_sources(seg: Dataset, images: list[Frame]) -> None:
+    """Replace the references to stand-ins by those to the real instances and frames."""
+
+    def refer(item: Dataset, header: Dataset) -> Dataset:
+        item.ReferencedSOPClassUID = header.SOPClassUID
+        item.ReferencedSOPInstanceUID = header.SOPInstanceUID
+        return item
+
+    for derivation in list_items(seg, FUNCTIONAL_GROUPS[0], "DerivationImageSequence"):
+        item = deepcopy(derivation.SourceImageSequence[0])  # the segments on a slice share it
+        derivation.SourceImageSequence = [item]
+        image = images[int(item.ReferencedSOPInstanceUID.removeprefix("2.25."))]
+        refer(item, image.header)
+        if FUNCTIONAL_GROUPS[0] in image.header:
+            item.ReferencedFrameNumber = image.number
+    sources = [refer(Dataset(), header) for header in list_instances(images)]
+    seg.SourceImageSequence = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = sources
 
 
 def _measure_step(series: SourceSeries) -> float:

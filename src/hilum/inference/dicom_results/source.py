@@ -10,6 +10,7 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
 from pydicom.uid import UID, ExplicitVRLittleEndian
 from pydicom.valuerep import DA, TM
 
@@ -130,22 +131,15 @@ def _note_absence(case: OutputCase, notes: list[str], cause: str) -> None:
 
 
 def _repair_headers(series: SourceSeries) -> None:
-    """Make the headers in memory agree, and hold what the standard asks of any image."""
-    first = series.instances[0]
-    shared = {
-        "StudyInstanceUID": first.StudyInstanceUID,
-        "FrameOfReferenceUID": first.get("FrameOfReferenceUID") or series.make_uid("frame"),
-        **{name: _keep_if_valid(first, name, check) for name, check in REQUIRED.items()},
-    }
-    for header in series.instances:
-        for name, value in shared.items():
-            setattr(header, name, value)
-        if "ImageOrientationPatient" in header:  # they may differ in their last digits
-            header.ImageOrientationPatient = first.ImageOrientationPatient
+    """Mend, in memory, the header that results copy their patient and study from."""
+    first = series.slices[0].header
+    first.FrameOfReferenceUID = first.get("FrameOfReferenceUID") or series.make_uid("frame")
+    for name, check in REQUIRED.items():
+        if not _is_valid(read_text(first, name), check):
+            first.add_new(name, dictionary_VR(name), "")
 
 
-def _keep_if_valid(header: Dataset, keyword: str, check: Callable[[str], object]) -> object:
+def _is_valid(text: str, check: Callable[[str], object]) -> bool:
     with suppress(ValueError):
-        check(read_text(header, keyword))
-        return header.get(keyword) or ""
-    return ""
+        return bool(check(text))
+    return False

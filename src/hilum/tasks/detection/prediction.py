@@ -55,7 +55,10 @@ class Nodules:
         return self.reading.verdict
 
     def details(self) -> dict[str, Any]:
-        large: dict[str, Any] = {"is_of_lungs": True, "findings": {"__all__": {"shape", "pictures"}}}
+        large: dict[str, Any] = {
+            "is_of_lungs": True,
+            "findings": {"__all__": {"shape", "pictures"}},
+        }
         own = self.reading.model_dump(mode="json", exclude=large)
         if self.threshold is None:
             own["findings"] = None
