@@ -115,7 +115,7 @@ def test_batches_add_up_and_a_repeat_does_and_changes_nothing(run, out):
 def test_a_users_table_is_refused_before_any_work(run, out, text):
     out.mkdir()
     (out / "table.csv").write_bytes(text.encode())
-    with pytest.raises(RefusalError, match=r"table\.csv is no table.*--overwrite"):
+    with pytest.raises(RefusalError, match=r"table\.csv is not a result.*--overwrite"):
         run(task=(task := Copying()))
     assert (task.predicted, files_in(out)) == ([], {"table.csv": text.encode()})
     run(overwrite=True)

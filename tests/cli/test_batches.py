@@ -8,6 +8,7 @@ import pytest
 from hilum.cli.predict import predict
 from hilum.errors import HilumError, RefusalError
 from hilum.store.user_files import JOURNAL_FILE
+from hilum.tasks.detection.findings.overview import FILES as OVERVIEW
 from hilum.tasks.segmentation import methods
 from tests.released.conftest import pins, released_sources, released_store  # noqa: F401
 from tests.support.in_process import files_in, spoilt
@@ -51,7 +52,13 @@ def run(task, model, released_sources, out, capsys):  # noqa: F811
 
 
 def results_in(folder):
-    return {name: content for name, content in files_in(folder).items() if name != JOURNAL_FILE}
+    left_out = (JOURNAL_FILE, *OVERVIEW)
+    return {name: content for name, content in files_in(folder).items() if name not in left_out}
+
+
+def make_like_released(folder):
+    for name in (JOURNAL_FILE, *OVERVIEW):
+        (folder / name).unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize("has_journal", [True, False])
@@ -60,7 +67,7 @@ def test_a_second_batch_adds_to_the_first(run, out, tmp_path, has_journal):
     report = run(0)
     expected = results_in(out)
     if not has_journal:
-        (out / JOURNAL_FILE).unlink()
+        make_like_released(out)
     run(1, out=tmp_path / "alone")
     for name, content in results_in(tmp_path / "alone").items():
         is_table = name.endswith(".csv")
@@ -88,7 +95,7 @@ def test_another_models_results_are_replaced_only_on_request(run, model, out, ha
     run(0)
     written, other = results_in(out), spoilt(model, out.with_name("other.safetensors"))
     if not has_journal:
-        (out / JOURNAL_FILE).unlink()
+        make_like_released(out)
     with pytest.raises(RefusalError, match="--overwrite"):
         run(0, other)
     assert results_in(out) == written

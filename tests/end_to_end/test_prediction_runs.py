@@ -34,13 +34,13 @@ def test_unlabelled_scans_get_the_files_of_the_command_and_no_score(run, grown, 
     assert (done.phase, done.metrics) == ("Complete", None)
     written = files_in(done.predictions)
     assert written == predicted_by_command(run["model"], source, tmp_path / "out")
-    assert len(written) == 3
+    assert {"findings.csv", "index.html", "phantom-1-0.mrk.json"} < written.keys()
     assert written["detections.csv"].count(b"phantom-1-0") > 0
 
     shown = hilum("status", "predict", "--store", store).stdout
     assert "2 of 2 scans have a result. There is no score, as the source has no labels." in shown
     assert done.predictions in shown
-    assert "marks, the best at" in Path(done.report).read_text()
+    assert " findings</td>" in Path(done.report).read_text()
 
     settings = [f"--set=prediction.model=tiny/{run['id']}", "--set=resources.predictShards=1"]
     planned = hilum_json("plan", PREDICT_RUN, "--source", source, "--store", store, *settings)

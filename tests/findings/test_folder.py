@@ -68,6 +68,15 @@ def test_another_threshold_replaces_the_findings_and_their_pictures(scans, out):
     ]
 
 
+def test_a_refused_model_does_not_put_its_name_on_anothers_findings(scans, out):
+    detector().predict_to_folder(scans, out)
+    before = files_in(out)
+    assert (
+        "another model" in detector(digest="b" * 64).predict_to_folder(scans, out).scans[0].reason
+    )
+    assert files_in(out) == before
+
+
 @pytest.mark.parametrize("name", ["findings.csv", "index.html", "a.mrk.json"])
 def test_a_file_that_a_reader_has_edited_is_kept(scans, out, name):
     detector().predict_to_folder(scans, out)

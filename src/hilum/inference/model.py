@@ -18,14 +18,12 @@ from hilum.inference.batch import BatchResult, run_batch
 from hilum.inference.output_folder import list_written_files
 from hilum.inference.predictor import Predictor
 from hilum.inference.writing import OutputWriter
-from hilum.models.card import NO_THRESHOLD, make_seen_check
+from hilum.models.card import NO_THRESHOLD, SEEN, make_seen_check
 from hilum.settings import read_settings
 from hilum.task import Prediction, find_task
 from hilum.telemetry import log
 
 Location = str | os.PathLike[str]  # a path or an s3:// URI
-
-SEEN = "The model has seen this scan's id or patient in training or validation."
 
 PredictionT = TypeVar("PredictionT", bound=Prediction, covariant=True)
 

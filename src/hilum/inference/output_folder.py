@@ -178,9 +178,9 @@ class OutputFolder:
             self._replace(self._table.name, content, self._table.header)
         reports = self._state.refusals | {key: result.report for key, result in results.items()}
         if self._writer.overview and reports:
-            files = self._writer.build_overview(
-                [reports[key] for key in self._state.results if key in reports]
-            )
+            scans = [reports[key] for key in self._state.results if key in reports]
+            digest = max((result.model for result in results.values()), default="")
+            files = self._writer.build_overview(scans, digest)
             for name in self._writer.overview:
                 self._replace(name, files.get(name))
         now = time.monotonic()

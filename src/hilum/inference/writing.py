@@ -63,9 +63,14 @@ class OutputWriter:
             writer.write(folder, replace(case, model=self._digest), prediction)
         return self.outputs.rows(case, prediction)
 
-    def build_overview(self, scans: Sequence[Mapping[str, Any]]) -> dict[str, bytes]:
-        """Return the files about all scans by name, given the fields of each `ScanResult`."""
-        files = self.outputs.build_overview(self._digest, scans)
+    def build_overview(
+        self, scans: Sequence[Mapping[str, Any]], digest: str = ""
+    ) -> dict[str, bytes]:
+        """Return the files about all scans by name, given the fields of each `ScanResult`.
+
+        `digest` is that of their model, if it may be another.
+        """
+        files = self.outputs.build_overview(digest or self._digest, scans)
         return {name: text.encode() for name, text in files.items()}
 
     def files(self, case: OutputCase) -> dict[str, str]:

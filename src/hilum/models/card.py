@@ -12,6 +12,7 @@ from hilum.models.training_range import TrainingRange
 from hilum.spec.lung_masks import LungMasking
 from hilum.spec.models import ModelSpec
 
+SEEN = "The model has seen this scan's id or patient in training or validation."
 NO_THRESHOLD = (
     "The model has no threshold of its own, as an older Hilum trained it. To get findings, pass "
     "--threshold, or set prediction.threshold in a run. Its report gives a score threshold for "
