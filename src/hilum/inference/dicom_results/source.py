@@ -105,7 +105,7 @@ def write_dicom_results(
         uids = [[read_text(one, name) for name in IDENTIFIERS] for one in list_instances(slices)]
         if not all(map(all, uids)) or len({uid[2] for uid in uids}) < len(uids):
             return _note_absence(case, notes, "its UIDs are missing or repeated")
-        shaping = repr([uids, case.id, case.model, __version__, *settings])
+        shaping = repr([uids, case.case.id, case.model, __version__, *settings])
         series = SourceSeries(slices, case.model, uuid.uuid5(uuid.NAMESPACE_OID, shaping), notes)
         try:
             _repair_headers(series)
