@@ -74,6 +74,7 @@ jobs:
     fuse: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
     ensemble: {cpus: 1, memoryGib: 4, scratchGib: 4}
     predict: {cpus: 2, memoryGib: 12, scratchGib: 4}
+    measure: {cpus: 1, memoryGib: 6, scratchGib: 4}
     collect: {cpus: 1, memoryGib: 4, scratchGib: 4}
     deliver: {cpus: 1, memoryGib: 4, scratchGib: 4}
     evaluate: {cpus: 1, memoryGib: 2, scratchGib: 4}
