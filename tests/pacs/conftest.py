@@ -4,7 +4,7 @@ from hilum.dicomweb import connection
 from hilum.telemetry import log_to
 from tests.released.conftest import pins, released_store  # noqa: F401
 from tests.support.gateway import Gateway
-from tests.support.studies import write_study
+from tests.support.studies import read_phantom, write_study
 
 
 @pytest.fixture(autouse=True)
@@ -41,3 +41,12 @@ def events():
 @pytest.fixture
 def detector(released_store, pins):  # noqa: F811
     return released_store / pins["models"]["detection"]
+
+
+@pytest.fixture
+def add_chest(add_study, phantoms):
+    def add(subset, **tags):
+        image = read_phantom(phantoms, subset)
+        return add_study(image, f"P{subset}", **{"BodyPartExamined": "CHEST"} | tags)
+
+    return add

@@ -10,10 +10,13 @@ from hilum.runs.folder import RunFolder
 from hilum.runs.specs import load_spec
 from hilum.store import open_store
 from tests.support.commands import ROOT
+from tests.support.dciodvfy import list_errors
 from tests.support.exports import body
 from tests.support.gateway import Answer
-from tests.support.in_process import InProcessRunner
-from tests.support.studies import read_phantom
+from tests.support.in_process import InProcessRunner, executed_here, files_in
+from tests.support.orthanc import Orthanc
+from tests.support.programs import program
+from tests.support.studies import THRESHOLD, shows_a_name
 
 NIGHTLY = ROOT / "jobs/predict-nightly.yaml"
 
@@ -23,6 +26,7 @@ class Nights:
         self.store = open_store(str(store))
         self._settings = [
             f"prediction.model={detector}",
+            f"prediction.threshold={THRESHOLD}",
             "resources={device: cpu, preprocessShards: 1, predictShards: 1}",
         ]
 
@@ -44,18 +48,58 @@ def nights(gateway, detector, tmp_path, monkeypatch):
     return Nights(detector, tmp_path / "nights")
 
 
-@pytest.fixture
-def add_chest(add_study, phantoms):
-    def add(subset, **tags):
-        image = read_phantom(phantoms, subset)
-        return add_study(image, f"P{subset}", **{"BodyPartExamined": "CHEST"} | tags)
-
-    return add
-
-
 def scans_of(status):
     rows = Path(status.predictions, "detections.csv").read_text().splitlines()[1:]
     return {row.partition(",")[0] for row in rows}
+
+
+def list_results(orthanc):
+    return {tags.SOPInstanceUID for tags in orthanc.list_instances(Manufacturer="Hilum*")}
+
+
+def test_findings_go_back_and_names_stay_out_of_the_store(nights, add_chest, orthanc):
+    scan = add_chest(0)
+    first = nights.run()
+    assert "2 DICOM file(s) were sent" in first.remark
+    assert len(sent := list_results(orthanc)) == 2
+    files = list(Path(first.dicom).rglob("*.dcm"))
+    assert [list_errors(file) for file in files] == [[], []]
+    assert all(shows_a_name(file.read_bytes()) for file in files)
+
+    # This query matches Hilum's own series too.
+    second = nights.run("data.query.match={PatientID: P0}")
+    assert (scans_of(second), list_results(orthanc)) == ({scan}, sent)
+    assert second.remark.startswith("1 series match")
+    assert second.remark.endswith("It had 2 already.")
+    for name, content in files_in(nights.store.uri).items():
+        assert not shows_a_name(name.encode() + content), name
+
+
+def test_the_cache_hides_no_failed_send_and_no_new_destination(
+    nights, add_chest, orthanc, gateway, tmp_path, monkeypatch
+):
+    add_chest(0)
+    gateway.rule = lambda r: Answer(409) if b"Measurement Group" in r.body else None
+    with pytest.raises(HilumError, match="1 were not stored") as error:
+        nights.run()
+    assert (error.value.reason, len(list_results(orthanc))) == ("SendFailed", 1)
+
+    gateway.rule = lambda request: None
+    again = nights.run()
+    assert (executed_here(again), len(list_results(orthanc))) == (["index", "deliver"], 2)
+
+    (tmp_path / "viewer").mkdir()
+    with Orthanc(program("Orthanc"), tmp_path / "viewer") as viewer:
+        monkeypatch.setenv("HILUM_DICOMWEB_VIEWER_URL", viewer.url)
+        nights.run("prediction.send=dicomweb://viewer")
+        assert list_results(viewer) == list_results(orthanc)
+
+
+def test_results_can_be_written_and_not_sent(nights, add_chest, orthanc, tmp_path):
+    source = tmp_path / "made" / add_chest(0)
+    done = nights.read_only(f"data={{source: {source}}}", "prediction.writers=[dicom]")
+    assert (len(files_in(done.dicom)), list_results(orthanc)) == (2, set())
+    assert not list(Path(nights.store.uri).rglob("*.dcm"))
 
 
 def test_each_run_reads_what_matches_now(nights, add_chest, gateway):
@@ -74,7 +118,7 @@ def test_each_run_reads_what_matches_now(nights, add_chest, gateway):
 
 
 def test_a_night_without_a_scan_is_complete(nights, add_study):
-    done = nights.read_only()
+    done = nights.run()
     assert (done.phase, done.remark) == ("Complete", "0 series match the query.")
     assert Preview.of(nights.load("prediction.send=null"), nights.store).manifest.cases == {}
     with pytest.raises(RefusalError, match="had no scans"):

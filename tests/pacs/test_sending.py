@@ -3,9 +3,9 @@
 import pydicom
 import pytest
 
-from hilum.dicomweb.sending import Sender
+from hilum.dicomweb.sending import send_files
+from hilum.dicomweb.server import Server
 from hilum.errors import HilumError
-from tests.pacs.helpers import connect
 from tests.support.exports import body
 from tests.support.gateway import Answer, Gateway
 from tests.support.studies import write_study
@@ -28,10 +28,7 @@ def folder(tmp_path):
 
 
 def send(url, folder):
-    sender = Sender(connect(url))
-    for file in sorted(folder.iterdir()):
-        sender.send(folder, file.name)
-    return sender.result
+    return send_files(Server.at(url), folder, sorted(file.name for file in folder.iterdir()))
 
 
 def uploads(gateway):

@@ -78,12 +78,6 @@ class Gateway:
         self._server.shutdown()
         self._server.server_close()
 
-    def require(self, authorization):
-        """Answer 401 to a request with any other Authorization header."""
-        self.rule = lambda r: (
-            None if r.headers.get("Authorization") == authorization else Answer(401)
-        )
-
 
 class _Handler(BaseHTTPRequestHandler):
     """It ends each answer by hanging up, so that only the content shows whether it is whole."""

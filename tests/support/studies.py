@@ -9,6 +9,7 @@ from tests.support.exports import body
 from tests.support.scans import write_dicom
 
 NAME = "Quillfeather^Rosalind"
+THRESHOLD = 0.3  # above which the released detector finds the first phantoms' nodules
 
 
 def write_study(folder, image=None, patient="P1", days_ago=0, **tags):
@@ -32,3 +33,7 @@ def write_study(folder, image=None, patient="P1", days_ago=0, **tags):
 
 def read_phantom(phantoms, subset):
     return sitk.ReadImage(phantoms / f"subset{subset}/phantom-{subset}-0.mhd")
+
+
+def shows_a_name(content):
+    return any(word.encode() in content.lower() for word in NAME.lower().split("^"))

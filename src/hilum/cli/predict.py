@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -51,6 +52,10 @@ def predict(
     dicom: Annotated[
         bool, typer.Option("--dicom", help="Also write DICOM SR and SEG files, for a PACS.")
     ] = False,
+    send: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Also store the DICOM files on this DICOMweb server."),
+    ] = None,
     write: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Also run this output writer, such as a plug-in's."),
@@ -76,15 +81,21 @@ def predict(
             overwrite=overwrite,
             threshold=threshold,
             false_positives=false_positives,
+            send=send,
         )
 
     predictions = done.scans
     if as_json:
         files = {name: str(path) for name, path in done.files.items()}
-        print_json(files | {"scans": [p.model_dump() for p in predictions]})
+        sent = {"sent": asdict(done.sent)} if done.sent else {}
+        print_json(files | {"scans": [p.model_dump() for p in predictions]} | sent)
     elif rows := [[p.id, p.result, " ".join(p.notes)] for p in predictions if p.accepted]:
         print_table(["SCAN", "RESULT", "REMARKS"], rows)
         print("", *done.files.values(), sep="\n")
+        if done.sent:
+            print(done.sent.describe())
+    if done.sent:
+        done.sent.raise_for_failures()
     if refused := [f"\n  {p.title}: {p.reason}" for p in predictions if not p.accepted]:
         count = f"{len(refused)} of {len(predictions)} scans"
         if done.has_failures:

@@ -1,6 +1,7 @@
 """Storing DICOM files on a server, by STOW-RS."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
@@ -11,10 +12,11 @@ from dicomweb_client import DICOMwebClient
 
 from hilum.dicomweb.connection import Connection, RequestError
 from hilum.dicomweb.searching import Series, has_instance
+from hilum.dicomweb.server import Server
 from hilum.errors import HilumError
 from hilum.imaging.io.dicom.label_files import list_items
 from hilum.imaging.io.dicom.quiet import quiet_pydicom
-from hilum.telemetry import log
+from hilum.telemetry import log, log_progress
 
 DUPLICATE = 0x0111
 # The failure and warning reasons of part 18's annex I, in hexadecimal.
@@ -105,6 +107,18 @@ class Sender:
             if answer.status_code == HTTPStatus.CONFLICT and is_json and answer.content:
                 return pydicom.Dataset.from_json(answer.json())
             raise
+
+
+def send_files(server: Server, folder: Path, names: Sequence[str]) -> SendResult:
+    sender = Sender(Connection(server))
+    try:
+        for done, name in enumerate(names, 1):
+            sender.send(folder, name)
+            log_progress("sending", done, len(names))
+    except HilumError as error:
+        error.args = (f"{error} The results are in {folder}, and a repeat sends what is missing.",)
+        raise
+    return sender.result
 
 
 def _explain(item: pydicom.Dataset, keyword: str) -> str:

@@ -3,9 +3,10 @@
 import gc
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from hilum import __version__
 from hilum.errors import RefusalError
@@ -23,6 +24,9 @@ from hilum.pipeline.failures import is_out_of_memory
 from hilum.task import Prediction
 from hilum.telemetry import log, log_progress
 
+if TYPE_CHECKING:
+    from hilum.dicomweb.sending import SendResult
+
 # One kill may be the user's, or a power cut. A second during the same case is put down to it.
 MOST_KILLS = 2
 MORE_MEMORY = "run the command again with more memory"
@@ -33,6 +37,8 @@ class BatchResult:
     scans: list[ScanResult]
     files: dict[str, Path]  # what was written for all scans together
     has_failures: bool = False  # a scan has no result for another cause than a refusal
+    scan_files: Sequence[str] = ()  # the given scans' own files, as paths in the folder
+    sent: "SendResult | None" = None
 
 
 class CasePredictor(Protocol):
@@ -57,7 +63,7 @@ def run_batch(
         batch.run()
     reports = [batch.reports[number] for number in range(len(items))]
     files = writer.locate(out) if any(report.accepted for report in reports) else {}
-    return BatchResult(reports, files, bool(batch.failed))
+    return BatchResult(reports, files, bool(batch.failed), sorted(batch.scan_files))
 
 
 class _Batch:
@@ -73,6 +79,7 @@ class _Batch:
         self._folder, self._out = folder, out
         self.reports: dict[int, ScanResult] = {}  # by the item's number
         self.failed: set[int] = set()  # for another cause than a refusal
+        self.scan_files: set[str] = set()
 
     def run(self) -> None:
         folder, items = self._folder, self._items
@@ -159,6 +166,7 @@ class _Batch:
         files = {name: str(self._out / file) for name, file in self._writer.files(item).items()}
         fields = result.report | files | identify(item)
         self.reports[number] = ScanResult.model_validate(fields)
+        self.scan_files.update(result.files)
 
     def _refuse(self, number: int, reason: str) -> None:
         item = self._items[number]

@@ -1,7 +1,9 @@
 """A model that reads scans for itself, as `hilum.load_model` returns it."""
 
+import fnmatch
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Generic, TypeVar, cast
@@ -9,6 +11,7 @@ from typing import Generic, TypeVar, cast
 import SimpleITK as sitk
 
 from hilum.datasets.discovery import fetch_case_files
+from hilum.dicomweb.server import Server
 from hilum.errors import RefusalError, list_few
 from hilum.formats.writers import OutputCase
 from hilum.imaging.drawn_mask import MaskInput
@@ -20,6 +23,7 @@ from hilum.inference.predictor import Predictor
 from hilum.inference.writing import OutputWriter
 from hilum.models.card import NO_THRESHOLD, SEEN, make_seen_check
 from hilum.settings import read_settings
+from hilum.spec.prediction import DICOM_WRITER
 from hilum.task import Prediction, find_task
 from hilum.telemetry import log
 
@@ -81,11 +85,15 @@ class Model(Generic[PredictionT]):
         overwrite: bool = False,
         threshold: float | None = None,
         false_positives: float | None = None,
+        send: str | None = None,
     ) -> BatchResult:
         """Predict on every scan in `inputs` and add the results to `out`, as `hilum predict` does.
 
-        A refused scan holds up no other, and is listed with its reason.
+        A refused scan holds up no other, and is listed with its reason. `send` is a DICOMweb server
+        to store the scans' DICOM results on. The result's `sent` says what became of each file.
         """
+        server = None if send is None else Server.at(send)
+        writers = [*writers, DICOM_WRITER] if server else writers
         given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         threshold = self.card.choose_threshold(threshold, false_positives)
         folder, writer = (
@@ -97,7 +105,14 @@ class Model(Generic[PredictionT]):
         cases = writer.outputs.list_inputs(
             [os.fspath(one) for one in given], folder, list_written_files(folder)
         )
-        return run_batch(self, writer, cases, folder, overwrite=overwrite)
+        done = run_batch(self, writer, cases, folder, overwrite=overwrite)
+        if not server:
+            return done
+
+        from hilum.dicomweb.sending import send_files  # requests is slow to import
+
+        names = fnmatch.filter(done.scan_files, f"{DICOM_WRITER}/*.dcm")
+        return replace(done, sent=send_files(server, folder, names))
 
     def predict_case(
         self, listed: OutputCase, explain: bool, threshold: float | None

@@ -2,7 +2,6 @@
 
 from hilum.errors import RefusalError
 from hilum.inference.writing import OutputWriter, describe_refusal, describe_result
-from hilum.models.card import SEEN, make_seen_check
 from hilum.spec.prediction import PredictionSpec
 from hilum.telemetry import log_progress
 from hilum.worker.applied_model import AppliedModel
@@ -19,13 +18,9 @@ def collect(context: Context) -> None:
         applied.card, arguments["digest"], settings.stored_writers, arguments["threshold"]
     )
     cases, rows, reports = writer.outputs.name_cases(applied.manifest), [], []
-    has_seen = make_seen_check(applied.card.members)
     for scan, record in applied.predictions.items():
         if not record.refusal:
-            with applied.saved_files(scan) as folder:
-                prediction = writer.outputs.load_prediction(applied.card, record, folder)
-                if has_seen(cases[scan].case):
-                    prediction.notes.append(SEEN)
+            with applied.open_prediction(scan) as prediction:
                 rows.append(writer.write(context.output, cases[scan], prediction))
             reports.append(describe_result(cases[scan], prediction))
             log_progress("writing results", len(rows), len(accepted))

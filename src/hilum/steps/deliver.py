@@ -6,9 +6,11 @@ from tempfile import TemporaryDirectory
 from hilum.dicomweb.connection import Connection
 from hilum.dicomweb.sending import Sender
 from hilum.dicomweb.server import Server
+from hilum.errors import list_few
 from hilum.inference.writing import OutputWriter
 from hilum.pipeline.summaries import DeliverSummary
 from hilum.spec.prediction import DICOM_WRITER, PredictionSpec
+from hilum.steps.preprocess import require_unchanged
 from hilum.telemetry import log_progress
 from hilum.worker.applied_model import AppliedModel
 from hilum.worker.context import Context
@@ -21,21 +23,29 @@ def deliver(context: Context) -> None:
     sender = Sender(Connection(Server.at(address), waits_from_start=True)) if address else None
     arguments = context.step.arguments
     writer = OutputWriter(applied.card, arguments["digest"], [DICOM_WRITER], arguments["threshold"])
-    cases, written = writer.outputs.name_cases(applied.manifest), 0
-    accepted = {scan: record for scan, record in applied.predictions.items() if not record.refusal}
-    for done, (scan, record) in enumerate(accepted.items(), 1):
-        with applied.saved_files(scan) as saved, TemporaryDirectory(dir=context.scratch) as draft:
-            prediction = writer.outputs.load_prediction(applied.card, record, saved)
-            writer.write(Path(draft), cases[scan], prediction)
+    cases, without_results = writer.outputs.name_cases(applied.manifest), []
+    scans = [scan for scan, record in applied.predictions.items() if not record.refusal]
+    for done, scan in enumerate(scans, 1):
+        with TemporaryDirectory(dir=context.scratch) as draft:
+            try:
+                with applied.open_prediction(scan) as prediction:
+                    writer.write(Path(draft), cases[scan], prediction)
+            finally:  # or the results could refer to other slices than were read
+                require_unchanged(cases[scan].source, cases[scan].case)
             folder = Path(draft, DICOM_WRITER)
-            for file in sorted(folder.rglob("*.dcm")):
+            if not (files := sorted(folder.rglob("*.dcm"))):
+                without_results.append(scan)
+            for file in files:
                 name = file.relative_to(folder).as_posix()
                 destination.upload(name, file)
-                written += 1
                 if sender:
                     sender.send(folder, name)
-        log_progress("delivering results", done, len(accepted))
+        log_progress("delivering results", done, len(scans))
+
+    remarks = []
+    if without_results:
+        remarks.append(f"There are no DICOM results for {list_few(without_results)}; see the log.")
     if sender:
         sender.result.raise_for_failures()
-    remark = sender.result.describe() if sender else f"{written} DICOM file(s) were written."
-    context.publish(DeliverSummary(folder=destination.uri, remark=remark))
+        remarks.append(sender.result.describe())
+    context.publish(DeliverSummary(folder=destination.uri, remark=" ".join(remarks)))

@@ -1,17 +1,23 @@
 """The existing model that a prediction run or the promotion gate applies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hilum.datasets.manifest import PREDICTION_RECORDS, RECORDS_FILE, Manifest, PredictionRecord
+from hilum.datasets.manifest import (
+    PREDICTION_RECORDS,
+    RECORDS_FILE,
+    Case,
+    Manifest,
+    PredictionRecord,
+)
 from hilum.models.bundle import Bundle
-from hilum.models.card import Card
+from hilum.models.card import SEEN, Card, make_seen_check
 from hilum.models.unseen import select_unseen
 from hilum.pipeline.prediction import AppliedModelRef
-from hilum.task import task_card
+from hilum.task import Prediction, task_card
 from hilum.worker.context import Context
 
 MODEL_FILE, CARD_FILE = "applied-model.safetensors", "applied-card.safetensors"
@@ -49,6 +55,20 @@ class AppliedModel:
         """Each scan's record, with any refusal that only the model could make."""
         file = self._context.input(self._predict_step, RECORDS_FILE)
         return PREDICTION_RECORDS.validate_json(file.read_bytes())
+
+    @contextmanager
+    def open_prediction(self, scan: str) -> Iterator[Prediction]:
+        """Yield a scan's prediction as `hilum predict` would hand it to the writers."""
+        with self.saved_files(scan) as folder:
+            outputs = self._context.task.outputs
+            prediction = outputs.load_prediction(self.card, self.predictions[scan], folder)
+            if self._has_seen(self.manifest.cases[scan]):
+                prediction.notes.append(SEEN)
+            yield prediction
+
+    @cached_property
+    def _has_seen(self) -> Callable[[Case], bool]:
+        return make_seen_check(self.card.members)
 
     @contextmanager
     def saved_files(self, scan: str, *names: str) -> Iterator[Path]:
