@@ -104,7 +104,7 @@ def test_without_a_threshold_nothing_says_that_there_are_no_findings(scans, out)
 
 
 def test_the_page_lists_patients_worst_first_with_their_pictures(chromium, scans, out):
-    tags = {"StudyDate": "20240301", "SeriesDescription": "<b>Lung</b> ForLogs"}
+    tags = {"StudyDate": "20240301", "SeriesNumber": 3, "SeriesDescription": "<b>Lung</b> ForLogs"}
     write_numbered_series(scans / "series", chest(), "=P#1", **tags)
     sitk.WriteImage(chest(), scans / "50% #2.nii")
     (scans / "broken.nii").write_bytes(b"not a scan")
@@ -124,7 +124,7 @@ def test_the_page_lists_patients_worst_first_with_their_pictures(chromium, scans
         assert page.locator("summary.row b").all_inner_texts() == ["=P#1", "50% #2", "a"]
         assert page.locator("summary.row").first.inner_text().split("\n")[1:3] == [
             "2024-03-01",
-            "<b>Lung</b> *",
+            "#3 <b>Lung</b> *",
         ]
         assert page.locator(".finding img").count() == 12
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

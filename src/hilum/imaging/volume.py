@@ -27,7 +27,7 @@ class Volume:
     slice_numbers: SliceNumbers | None = None  # None where they count along the image's third axis
     thickness_mm: float = 0  # of the slices, if the header gives it. They may overlap
     study_date: str = ""  # as 2024-03-01
-    description: str = ""  # of the series, without the patient's name
+    description: str = ""  # the series' number and description, without the patient's name
 
     def __post_init__(self) -> None:
         if not self.is_oriented and NO_ORIENTATION not in self.notes:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from pydicom import Dataset
 from scipy import ndimage
 
 from hilum.errors import RefusalError
@@ -73,7 +74,7 @@ def read_series(paths: Sequence[Path]) -> Volume:
     volume = Volume(image, notes, other_unit, thickness_mm=max(f.thickness_mm for f in frames))
     with quiet_pydicom():
         volume.slice_numbers = _number_slices(_order_slices(frames))
-        volume.description = read_free_text(frames[0].header, "SeriesDescription")
+        volume.description = _describe(frames[0].header)
         date = re.fullmatch(r"(\d{4})\D?(\d\d)\D?(\d\d)", read_text(frames[0].header, "StudyDate"))
     volume.study_date = "-".join(date.groups()) if date else ""
     return volume
@@ -98,6 +99,11 @@ def _order_slices(frames: list[Frame]) -> list[Frame]:
     positions_mm = np.array([frame.position_mm for frame in frames])
     _, places = _find_slice_positions(positions_mm, compute_normal(frames[0].layout))
     return [frames[first] for first in np.unique(places, return_index=True)[1]]
+
+
+def _describe(header: Dataset) -> str:
+    number = int(parse_number(read_text(header, "SeriesNumber")))
+    return f"{f'#{number}' if number else ''} {read_free_text(header, 'SeriesDescription')}".strip()
 
 
 def _number_slices(slices: list[Frame]) -> SliceNumbers:

@@ -68,7 +68,7 @@ class Reading(Record):
     differences: list[str] = []  # from the scans that the model is for
     is_of_lungs: bool = True  # False if the model searches whole scans
     study_date: str = ""
-    series: str = ""  # its description
+    series: str = ""  # its number and description
 
     @property
     def verdict(self) -> str:
