@@ -59,7 +59,12 @@ def count_findings(folders, out, scans):
         labels = Findings(nodules.get(scan.id, nothing), excluded.get(scan.id, nothing))
         outcome = match_marks(found.get(scan.id, Marks.from_rows([])), labels)
         hits = (outcome.nodule_scores > MISSED).sum()
-        counts = hits, len(labels.nodules), len(outcome.false_positives), outcome.ignored_on_excluded
+        counts = (
+            hits,
+            len(labels.nodules),
+            len(outcome.false_positives),
+            outcome.ignored_on_excluded,
+        )
         yield SEEN in scan.notes, counts
 
 
