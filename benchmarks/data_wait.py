@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hilum.cli.common import print_table
+from hilum.cli.tables import print_table
 from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Manifest
 from hilum.models.bundle import FILE_NAME
 from hilum.runs.stored_models import find_model

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from hilum.cli.common import print_table
+from hilum.cli.tables import print_table
 from hilum.datasets.layouts.annotated_scans import index_source
 from hilum.datasets.listing import SourceMetadata
 from hilum.spec.data import DataSpec

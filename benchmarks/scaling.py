@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from hilum.cli.common import print_table
 from hilum.cli.froc import froc
+from hilum.cli.tables import print_table
 from hilum.formats.findings import POINT_COLUMNS
 from hilum.formats.tables import write_table
 from hilum.pipeline.common_steps import FoldOutline, Outline

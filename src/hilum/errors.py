@@ -60,3 +60,8 @@ def list_few(items: list[str], limit: int = 3) -> str:
     """Join the first few of `items` for a message."""
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + rest
+
+
+def pluralise(count: int, one: str, several: str | None = None) -> str:
+    """Put a count before the words that agree with it, as in "1 scan" or "2 scans are"."""
+    return f"{count} {one if count == 1 else several or f'{one}s'}"

@@ -27,6 +27,11 @@ Event = MutableMapping[str, Any]
 Sink = Callable[[str, Event], None]  # takes the level's name and the event
 
 
+def make_printable(text: str) -> str:
+    """Escape line breaks and commands to the terminal, which a file's name may hold."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def _format_event(event: Event) -> str:
     return " ".join([event.pop("event"), *(f"{key}={value}" for key, value in event.items())])
 

@@ -158,7 +158,7 @@ def test_another_models_results_are_neither_replaced_nor_joined(run, out):
     with pytest.raises(RefusalError, match="another model"):
         run("c", task)
     assert (task.predicted, files_in(out)) == ([], before)
-    with pytest.raises(RefusalError, match=r"for 1 scan\(s\) that are not given"):
+    with pytest.raises(RefusalError, match="for 1 scan not given"):
         run("ac", task, overwrite=True)
     run("abc", task, overwrite=True)
     assert ((out / "a.out").read_text().strip(), table_in(out)) == ("two 1.0", WHOLE_TABLE)

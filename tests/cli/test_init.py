@@ -157,7 +157,7 @@ def test_inspect_shows_the_cohort(export, capsys):
     scans.inspect(str(export))
     shown = " ".join(capsys.readouterr().out.split())
     assert "Patients 4 Scans 4 Scanners ACME (4) Kernels B30f (3), B70f (1)" in shown
-    assert "Nodules 4, in 4 scan(s) Nodule diameter median 8.5 mm, from 4 to 13" in shown
+    assert "Nodules 4, in 4 scans Nodule diameter median 8.5 mm, from 4 to 13" in shown
 
 
 def test_a_table_of_classes_means_classification_unless_told_otherwise(tmp_path, capsys):

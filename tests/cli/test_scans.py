@@ -153,7 +153,7 @@ def test_real_awkward_slices_lie_where_their_headers_say(real_data, truth, tmp_p
 )
 def test_real_awkward_series_are_refused(real_data, capsys, name, message):
     scans.inspect(str(real_data / "awkward" / name))
-    assert message in capsys.readouterr().out
+    assert message in " ".join(capsys.readouterr().out.split())
 
 
 def test_six_real_encodings_give_one_image(real_data, truth):

@@ -170,8 +170,7 @@ def test_two_gpus_are_scheduled_and_three_are_waited_for(cluster, two_fake_gpus)
 
     # Its pod ran, and did not fall back to the CPU when the cards turned out not to be there.
     assert (
-        "2 GPU(s) are asked for"
-        in cluster.until("two", phase="Failed", reason="Refused")["message"]
+        "2 GPUs are asked for" in cluster.until("two", phase="Failed", reason="Refused")["message"]
     )
     waiting = cluster.until("three", phase="Waiting", reason="Unschedulable")
     assert "Insufficient nvidia.com/gpu" in waiting["message"]

@@ -175,7 +175,7 @@ def test_label_files_that_are_not_used_are_reported(tmp_path, slices):
     manifest = indexed(tmp_path)
     assert_found(*(case.nodules for case in manifest.cases.values()), LARGE)
     notes = " ".join(manifest.notes)
-    for ending in ("predictions: own", "lesion: organ", "drawn on: stray", "* notes.xml"):
+    for ending in ("is not set: own", "lesion: organ", "drawn on: stray", "* notes.xml"):
         assert ending in notes
     assert "ForLogs" not in notes
 

@@ -152,7 +152,7 @@ def test_a_damaged_member_never_lands_and_holds_runs_off_until_it_is_mended(targ
     archive = write_zip(tmp_path / "a.zip", files, zipfile.ZIP_STORED)
     damaged = archive.read_bytes().replace(LARGE[-8:], bytes(8)).replace(b"voxels", b"pixels")
     archive.write_bytes(damaged)
-    with pytest.raises(RefusalError, match=r"a\.zip is damaged at big.*1 files were copied and 2"):
+    with pytest.raises(RefusalError, match=r"a\.zip is damaged at big.*1 file was copied and 2"):
         bring(target, archive)
     assert contents(target).keys() & files.keys() == {"whole"}
     assert not list(target.unfinished("", ["big"]))

@@ -200,7 +200,7 @@ def test_segmentation_neither_learns_from_predicted_masks_nor_scores_by_them(tmp
     (mask.parent / JOURNAL_FILE).write_text(hashlib.sha256(mask.read_bytes()).hexdigest())
     store, spec = open_store(str(tmp_path)), DataSpec(source=str(tmp_path))
     assert not has_masks(store, spec)
-    with pytest.raises(RefusalError, match="they are predictions"):
+    with pytest.raises(RefusalError, match="Hilum wrote them"):
         index_pairs(store, spec, {}, with_masks=True)
     add_mask(mask, LARGE)
     assert has_masks(store, spec)

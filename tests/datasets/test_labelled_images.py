@@ -74,7 +74,7 @@ def test_a_table_names_pictures_series_and_maps_and_loses_none(tmp_path):
         ("1.png,a,p\n2.png,,q", "line 3: label is empty"),
         ("1.png,a,p\n2.png,b,", "does not identify the patient of 2.png"),
         ("1.png,a,p\n2.png,A,q", "classes A and a seem to be the same"),
-        ("1.png,a,p\n2.png,a,q", "1 classes"),
+        ("1.png,a,p\n2.png,a,q", "of 1 class "),
     ],
 )
 def test_an_ambiguous_table_is_refused(tmp_path, rows, cause):

@@ -66,7 +66,7 @@ def test_slices_where_chest_and_abdomen_overlap_are_not_interleaved(tmp_path):
     write_into(tmp_path, "a", body(16), AcquisitionNumber=1, **SHARED)
     write_into(tmp_path, "b", body(10, start_mm=27, seed=1), AcquisitionNumber=2, **SHARED)
     [(_, notes)] = scans_in(tmp_path)
-    assert "Left out 2 slice(s) that overlap another acquisition" in notes[0]
+    assert "Left out 2 slices overlapping another acquisition" in notes[0]
 
 
 @pytest.mark.parametrize("start_mm", [0, 1, 16], ids=["same place", "interleaved", "adjoining"])

@@ -44,6 +44,6 @@ def test_odd_series_are_used_and_their_twins_are_never_scored(tmp_path):
     assert "4 series are left out" in Path(run["report"]).read_text()
 
     annotate(new, write_patient(new, 4, SeriesInstanceUID=""))
-    assert "scored on 1 labelled scan(s)" in predict_here(run["model"], new, store).remark
+    assert "scored on 1 labelled scan" in predict_here(run["model"], new, store).remark
     written = predicted_by_command(run["model"], new, tmp_path / "out")
     assert sum(name.endswith(".mrk.json") for name in written) == 2

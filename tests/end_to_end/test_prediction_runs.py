@@ -50,7 +50,7 @@ def test_unlabelled_scans_get_the_files_of_the_command_and_no_score(run, grown, 
 def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store, tmp_path):
     done = predict_here(run["model"], grown, store)
     assert len(list(Path(done.predictions).glob("*.mrk.json"))) == 5
-    assert "scored on 1 labelled scan(s). It has seen the patients of 4 more" in done.remark
+    assert "scored on 1 labelled scan. It has seen the patients of 4 more" in done.remark
 
     (tmp_path / "scans.csv").write_text("phantom-4-0")
     tables = [

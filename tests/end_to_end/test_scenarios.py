@@ -68,7 +68,7 @@ def test_a_nodule_outside_its_scan_is_refused(own_phantoms, tmp_path):
 
 @pytest.mark.skipif(torch.cuda.device_count() >= 2, reason="this machine has the GPUs")
 def test_a_run_without_its_gpus_fails_before_any_work(phantoms, tmp_path):
-    assert "check-gpus: 2 GPU(s) are asked for" in refusal(
+    assert "check-gpus: 2 GPUs are asked for" in refusal(
         "run", *tiny_run(phantoms, tmp_path, "resources={device: gpu}")
     )
     assert not (tmp_path / "steps/prepare").exists()

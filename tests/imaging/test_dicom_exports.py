@@ -70,7 +70,7 @@ def test_a_reference_picture_is_left_out_and_named(tmp_path, name, tags):
     (tmp_path / "000.dcm").rename(tmp_path / "ct" / name)
     [(image, notes)] = scans_in(tmp_path)
     assert is_same(image, body())
-    assert notes == [f"Left out 1 reference picture(s): {name}."]
+    assert notes == [f"Left out 1 reference picture: {name}."]
 
 
 def test_an_original_slice_of_another_size_is_refused_by_name(tmp_path):

@@ -36,7 +36,7 @@ def labels(tmp_path):
 
 
 def test_the_tables_and_the_page_show_each_label_where_it_lies(labels, tmp_path):
-    assert "1 nodules, 1 excluded findings" in labels("--min-readers", "2")
+    assert "1 nodule, 1 excluded finding " in labels("--min-readers", "2")
     nodules = read_nodules("", (tmp_path / "out/annotations.csv").read_bytes())
     excluded = read_excluded("", (tmp_path / "out/annotations_excluded.csv").read_bytes())
     assert nodules[SCAN].rows().tolist() == [[8, -4, -90, 9]]
@@ -61,7 +61,7 @@ def test_neither_the_source_nor_an_earlier_result_is_overwritten(labels, tmp_pat
     with pytest.raises(RefusalError, match="--overwrite"):
         labels("--set", "data.minReaders=2")
     assert (tmp_path / "out/annotations.csv").read_text() == before
-    assert "1 nodules" in labels("--set", "data.minReaders=2", "--overwrite")
+    assert "1 nodule," in labels("--set", "data.minReaders=2", "--overwrite")
     with pytest.raises(RefusalError, match=r"data\.coordinates"):
         labels("--set", "data.coordinates=up")
 

@@ -60,7 +60,7 @@ def list_results(orthanc):
 def test_findings_go_back_and_names_stay_out_of_the_store(nights, add_chest, orthanc):
     scan = add_chest(0)
     first = nights.run()
-    assert "2 DICOM file(s) were sent" in first.remark
+    assert "2 DICOM files were sent" in first.remark
     assert len(sent := list_results(orthanc)) == 2
     files = list(Path(first.dicom).rglob("*.dcm"))
     assert [list_errors(file) for file in files] == [[], []]

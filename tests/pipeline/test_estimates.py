@@ -97,7 +97,7 @@ def test_the_newest_kind_of_card_is_gone_by_and_a_missing_pace_is_not_made_up(pr
     stopped = {"samples": Timing(amount=5, seconds=1), "scans": Timing()}
     measure(first, tmp_path / "store", "b-new", hardware="another", work=stopped)
     one = preview(ON_GPUS).estimate.steps[training(first).name]
-    assert (one.hours, one.basis) == (None, "1 similar step(s) in b-new, on another")
+    assert (one.hours, one.basis) == (None, "1 similar step in b-new, on another")
 
 
 def test_a_training_needs_scratch_space_for_its_scans_only_from_a_bucket(preview, phantoms, bucket):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.settings import count_usable_cores
 
 USUAL_GPU_GB = 8  # each task's default recipe is sized for two such cards
@@ -33,8 +33,8 @@ class Hardware:
 
     def __str__(self) -> str:
         if self.gpus:
-            return f"{self.gpus} GPU(s) of {self.gpu_memory_gb:g} GB"
-        return f"{self.cores} CPU core(s)"
+            return f"{pluralise(self.gpus, 'GPU')} of {self.gpu_memory_gb:g} GB"
+        return pluralise(self.cores, "CPU core")
 
 
 def _list_gpu_memory_gb() -> list[int]:

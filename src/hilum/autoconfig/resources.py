@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from hilum.autoconfig.choices import Choice
 from hilum.autoconfig.fingerprint import Fingerprint
 from hilum.autoconfig.hardware import USUAL_GPU_GB, Hardware
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.estimates.preview import describe_refused
 from hilum.estimates.space import ScanSpace
 from hilum.spec.run import RunSpec
@@ -44,7 +44,9 @@ def choose_processes(batch_size: int, samples_per_gpu: float, hardware: Hardware
     share = batch_size // processes
     at_once = _find_largest_divisor(share, samples_per_gpu * room)
     if at_once < share:
-        reason = f"About {at_once} sample(s) at a time fit into {hardware.gpu_memory_gb:g} GB."
+        reason = (
+            f"{hardware.gpu_memory_gb:g} GB hold about {pluralise(at_once, 'sample')} at a time."
+        )
         choices.append(Choice("resources.gradientAccumulation", share // at_once, reason))
     return choices
 

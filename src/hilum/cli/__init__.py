@@ -28,10 +28,13 @@ from hilum.cli import (
     status,
     step,
 )
+from hilum.cli.help import Command, Group
 from hilum.errors import HilumError
 from hilum.settings import enable_huge_pages
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Train": [doctor.doctor, run.demo, init.init, plan.plan, run.run, cluster.submit],
@@ -56,7 +59,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+        app.command(command.__name__.rstrip("_"), cls=Command, rich_help_panel=panel)(command)
 app.add_typer(names.app, name="names", rich_help_panel="Use and score models")
 
 

@@ -50,7 +50,8 @@ def submit(
 
 def controller(
     site: Annotated[
-        Path, typer.Option(exists=True, help="The Helm chart's settings for job pods.")
+        Path,
+        typer.Option(metavar="FILE", exists=True, help="The Helm chart's settings for job pods."),
     ],
     store: StoreUri = None,
 ) -> None:

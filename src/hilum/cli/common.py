@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hilum.cli.tables import print_table
+from hilum.errors import pluralise
 from hilum.scoring.wording import format_interval
 from hilum.settings import read_settings
 
@@ -49,14 +50,6 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print plain columns, never wrapped or cut, so that ids can be copied and searched for."""
-    lines = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
 def print_cohort(cohort: "Cohort") -> None:
     print_table(["COHORT", ""], cohort.describe().items())
 
@@ -76,7 +69,7 @@ def print_score(score: dict[str, Any]) -> None:
     spread = f"95% interval {format_interval(ends)}" if ends else "no interval"
     print(
         f"\nCPM {score['cpm']:.3f} ({spread}) "
-        f"on {score['scans']} scans with {score['nodules']} nodules"
+        f"on {pluralise(score['scans'], 'scan')} with {pluralise(score['nodules'], 'nodule')}"
     )
     print_no_interval_reason(score)
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hilum import api
-from hilum.cli.common import AsJson, StoreUri, print_json, print_table
+from hilum.cli.common import AsJson, StoreUri, print_json
 from hilum.cli.froc import ANNOTATIONS, EXCLUDED, AllowEmptyScans, IgnoreUnlisted
-from hilum.errors import list_few
+from hilum.cli.tables import print_table
+from hilum.errors import list_few, pluralise
 from hilum.scoring.wording import format_interval
 
 if TYPE_CHECKING:
@@ -16,10 +17,10 @@ if TYPE_CHECKING:
     from hilum.scoring.paired import Difference
 
 LEFT_OUT = {
-    "only_in_a": "scan(s) that only A was tested on",
-    "only_in_b": "scan(s) that only B was tested on",
-    "other_labels": "scan(s) whose labels differ between A and B",
-    "other_slices": "slice(s) that only one of them was tested on",
+    "only_in_a": ("scan", "that only A was tested on"),
+    "only_in_b": ("scan", "that only B was tested on"),
+    "other_labels": ("scan", "whose labels differ between A and B"),
+    "other_slices": ("slice", "that only one of them was tested on"),
 }
 
 
@@ -34,7 +35,9 @@ def compare(
     excluded: Annotated[Path | None, EXCLUDED] = None,
     scans: Annotated[
         Path | None,
-        typer.Option(help="Table of the scan ids to compare on, with an optional patient column."),
+        typer.Option(
+            metavar="FILE", help="Table of the scan ids to compare on, and optionally patients."
+        ),
     ] = None,
     allow_empty_scans: AllowEmptyScans = False,
     ignore_unlisted: IgnoreUnlisted = False,
@@ -68,9 +71,11 @@ def _print_result(result: "ModelComparison") -> None:
             for name, one in (rows | {result.metric.title: result}).items()
         ],
     )
-    print(f"\n{result.in_words()}\n\nCompared on {result.cases} {result.metric.unit}.")
+    cases = pluralise(result.cases, result.metric.unit.removesuffix("s"))
+    print(f"\n{result.in_words()}\n\nCompared on {cases}.")
     for cause, ids in result.left_out.items():
-        print(f"Left out: {len(ids)} {LEFT_OUT[cause]}: {list_few(ids)}.")
+        unit, which = LEFT_OUT[cause]
+        print(f"Left out: {pluralise(len(ids), unit)} {which}: {list_few(ids)}.")
     print(*result.caveats, sep="\n")
 
 

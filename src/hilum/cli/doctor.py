@@ -7,18 +7,26 @@ from typing import Annotated, Any
 import typer
 
 from hilum.cli.common import AsJson, Changes, StoreUri, print_json
+from hilum.cli.tables import measure_width, wrap
 from hilum.doctor.findings import Finding
-from hilum.errors import HilumError, RefusalError
+from hilum.errors import HilumError, RefusalError, pluralise
 
 
 def doctor(
     gpus: Annotated[
         int | None,
-        typer.Option(min=0, help="How many GPUs must work. Default: all that are found."),
+        typer.Option(
+            metavar="N", min=0, help="How many GPUs must work. Default: all that are found."
+        ),
     ] = None,
     timeout_s: Annotated[
         float,
-        typer.Option("--timeout", min=1, help="Seconds for each GPU, and for the all-reduce."),
+        typer.Option(
+            "--timeout",
+            metavar="SECONDS",
+            min=1,
+            help="Seconds for each GPU, and for the all-reduce.",
+        ),
     ] = 60,
     benchmark: Annotated[
         bool, typer.Option("--benchmark", help="Also time the GPU recipe on generated scans.")
@@ -41,7 +49,8 @@ def doctor(
         findings.append(finding)
         if not as_json:
             outcome = "ok" if finding.passed else "FAILED"
-            print(f"{outcome:8}{finding.check:15}{finding.message}", flush=True)
+            lines = wrap(f"{outcome:8}{finding.check:15}", finding.message, measure_width())
+            print(*lines, sep="\n", flush=True)
     failed = [finding.check for finding in findings if not finding.passed]
     figures = None
     try:
@@ -71,8 +80,10 @@ def _run_checks(gpus: int | None, timeout_s: float, store: str | None) -> Iterat
 
 
 def _print_figures(figures: dict[str, Any]) -> None:
+    processes = pluralise(figures["processes"], "process", "processes")
+    steps, batch = pluralise(figures["steps"], "step"), pluralise(figures["batch_size"], "sample")
+    print(f"\n{processes} ({figures['device']}), {figures['precision']}, {steps} of {batch}")
     lines = [
-        "\n{processes} {device} process(es), {precision}, {steps} steps of {batch_size} samples",
         "Step time    {step_ms:.0f} ms",
         "Data wait    {data_wait_share:.0%}",
         "Peak memory  {peak_memory_gb:.2f} GB in each process",

@@ -7,9 +7,14 @@ import typer
 
 from hilum import api
 from hilum.cli.common import AsJson, print_json, print_score
+from hilum.errors import pluralise
 
-ANNOTATIONS = typer.Option(help="Table of the annotated nodules (the ground truth).")
-EXCLUDED = typer.Option(help="Table of the excluded findings; /dev/null if there are none.")
+ANNOTATIONS = typer.Option(
+    metavar="FILE", help="Table of the annotated nodules (the ground truth)."
+)
+EXCLUDED = typer.Option(
+    metavar="FILE", help="Table of the excluded findings; /dev/null if there are none."
+)
 AllowEmptyScans = Annotated[
     bool, typer.Option("--allow-empty-scans", help="Score even if most scans have no marks.")
 ]
@@ -17,6 +22,15 @@ IgnoreUnlisted = Annotated[
     bool,
     typer.Option("--ignore-unlisted", help="Leave out marks and findings of unlisted scans."),
 ]
+COUNTED = {
+    "true_positives": "true positive",
+    "false_positives": "false positive",
+    "false_negatives": "false negative",
+    "ignored_on_excluded": "mark",
+    "ignored_repeats": "repeated hit",
+    "marks_on_unlisted_scans": "mark",
+    "nodules_on_unlisted_scans": "nodule",
+}
 
 
 def froc(
@@ -29,13 +43,17 @@ def froc(
     scans: Annotated[
         Path,
         typer.Option(
-            help="Table of the ids of all searched scans, with an optional patient column."
+            metavar="FILE",
+            help="Table of the ids of all searched scans, with an optional patient column.",
         ),
     ],
     allow_empty_scans: AllowEmptyScans = False,
     ignore_unlisted: IgnoreUnlisted = False,
     resamples: Annotated[
-        int, typer.Option(min=1, max=100_000, help="Bootstrap resamples for confidence intervals.")
+        int,
+        typer.Option(
+            metavar="N", min=1, max=100_000, help="Bootstrap resamples for confidence intervals."
+        ),
     ] = 1000,
     as_json: AsJson = False,
 ) -> None:
@@ -61,9 +79,10 @@ def froc(
     print_score(result)
     if score.cpm_ci and not score.has_patient_ids:
         print(f"Each scan counts as one patient. If some share one, give {scans} a patient column.")
+    counts = {name: pluralise(result[name], noun) for name, noun in COUNTED.items()}
     print(
-        "{true_positives} true positives, {false_positives} false positives, {false_negatives} "
-        "false negatives\nIgnored: {ignored_on_excluded} marks on excluded findings, "
-        "{ignored_repeats} repeated hits, and {marks_on_unlisted_scans} marks and "
-        "{nodules_on_unlisted_scans} nodules on unlisted scans".format_map(result)
+        "{true_positives}, {false_positives}, {false_negatives}\n"
+        "Ignored: {ignored_on_excluded} on excluded findings, {ignored_repeats}, and "
+        "{marks_on_unlisted_scans} and {nodules_on_unlisted_scans} "
+        "on unlisted scans".format_map(counts)
     )

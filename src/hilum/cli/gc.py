@@ -12,9 +12,9 @@ from hilum.cli.common import (
     AsJson,
     StoreUri,
     print_json,
-    print_table,
     show_progress,
 )
+from hilum.cli.tables import print_table
 from hilum.errors import RefusalError
 from hilum.runs.catalogue import list_runs
 
@@ -29,7 +29,7 @@ def gc(
     wanted: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[RUN]...",
+            metavar="RUN",
             help="Runs to delete: NAME for all of its runs, NAME/ID, or a pattern such as 'try-*'.",
         ),
     ] = None,

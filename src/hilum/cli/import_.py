@@ -7,7 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from hilum.cli.common import AsJson, print_json, show_progress
-from hilum.errors import HilumError, RefusalError, list_few
+from hilum.errors import HilumError, RefusalError, list_few, pluralise
 from hilum.settings import read_settings
 from hilum.spec.query import SERVER_SCHEME, Query
 from hilum.store import Store, open_store
@@ -20,7 +20,7 @@ def import_(
     sources: Annotated[
         list[str],
         typer.Argument(
-            metavar="SOURCE...", help="Folders, files and zip archives, or a DICOMweb server."
+            metavar="SOURCE", help="Folders, files and zip archives, or a DICOMweb server."
         ),
     ],
     uri: Annotated[str, typer.Argument(metavar="URI", help="A folder or s3://bucket/prefix.")],
@@ -81,7 +81,8 @@ def _import_series(address: str, query: Query, target: Store, as_json: bool) -> 
         print("No series matches the query.")
     if left:
         causes = "".join(f"\n  {series}: {cause}" for series, cause in left.items())
-        raise HilumError(f"{len(left)} series are left for a repeat of this command:{causes}")
+        series = pluralise(len(left), "series is", "series are")
+        raise HilumError(f"{series} left for a repeat of this command:{causes}")
 
 
 def _import_files(sources: list[str], target: Store, replace: bool, as_json: bool) -> None:
@@ -123,4 +124,6 @@ def _describe_counts(listed: int | None, missing: list[str] | None, unchecked: s
             f"{len(missing):,} of the {listed:,} scans that the tables list are missing or "
             f"incomplete: {list_few(missing)}. With --json, all are named."
         )
+    if listed == 1:
+        return "The listed scan is there."
     return f"All {listed:,} listed scans are there." if listed else "No table there lists scans."

@@ -19,17 +19,22 @@ def init(
     out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The spec to write.")],
     task: Annotated[
         str | None,
-        typer.Option(help=f"{', '.join(task.name for task in TASKS)}. Default: by the labels."),
+        typer.Option(
+            metavar="NAME",
+            help=f"{', '.join(task.name for task in TASKS)}. Default: by the labels.",
+        ),
     ] = None,
     gpus: Annotated[
-        int | None, typer.Option(min=0, help="GPUs to train on, or 0. Default: this machine's.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="GPUs to train on, or 0. Default: this machine's."),
     ] = None,
     gpu_memory: Annotated[
         float | None,
         typer.Option(metavar="GB", help="Memory of each GPU. Default: this machine's, or 8."),
     ] = None,
     cores: Annotated[
-        int | None, typer.Option(min=1, help="Cores, without a GPU. Default: this machine's.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Cores, without a GPU. Default: this machine's."),
     ] = None,
     changes: Changes = None,
     overwrite: Annotated[

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hilum.cli.common import AsJson, print_cohort, print_json, print_table, show_progress
-from hilum.errors import HilumError, RefusalError, list_few
+from hilum.cli.common import AsJson, print_cohort, print_json, show_progress
+from hilum.cli.tables import print_table
+from hilum.errors import HilumError, RefusalError, list_few, pluralise
 from hilum.settings import read_settings
 from hilum.store import Store
 
@@ -37,16 +38,18 @@ def inspect(path: Place, as_json: AsJson = False) -> None:
         cohort, notes = _summarise_cohort(source, cases, scans, files)
     print_cohort(cohort)
     print(*notes, "", sep="\n")
-    header = ["SCAN", "FIRST FILE", "SERIES", "VOXELS", "SPACING MM", "VERDICT"]
+    header = ["SCAN", "VERDICT", "VOXELS", "SPACING (MM)", "SERIES", "FIRST FILE", "REMARKS"]
     print_table(header, map(_format_row, scans, cases))
-    print(f"\n{sum(scan['accepted'] for scan in scans)} of {len(scans)} scans are accepted.")
+    accepted = sum(scan["accepted"] for scan in scans)
+    print(f"\n{accepted} of {pluralise(len(scans), 'scan is', 'scans are')} accepted.")
 
 
 def convert(
     scan: Place,
     out: Annotated[Path, typer.Argument(metavar="OUT.nii.gz", dir_okay=False)],
     scan_id: Annotated[
-        str | None, typer.Option("--id", help="Which scan, as `hilum inspect` lists them.")
+        str | None,
+        typer.Option("--id", metavar="ID", help="Which scan, as `hilum inspect` lists them."),
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace OUT if it has other content.")
@@ -180,14 +183,12 @@ def _describe_volume(volume: "Volume") -> dict[str, Any]:
 
 def _format_row(scan: dict[str, Any], case: "Case") -> list[str]:
     size, spacing = (" × ".join(f"{n:.5g}" for n in scan[key] or ()) for key in ("size", "spacing"))
-    verdict = " ".join(["Accepted.", *scan["notes"]])
-    cells = [
+    return [
         scan["id"],
-        scan["first_file"],
-        case.traits.summary if case.traits else "",
+        "accepted" if scan["accepted"] else "refused",
         size,
         spacing,
+        case.traits.summary if case.traits else "",
+        scan["first_file"],
+        " ".join(scan["notes"]) if scan["accepted"] else f"{scan['reason']}.",
     ]
-    cells.append(verdict if scan["accepted"] else f"Refused: {scan['reason']}.")
-    # A file's name may hold a line break, or a command to the terminal.
-    return [cell if cell.isprintable() else repr(cell) for cell in cells]

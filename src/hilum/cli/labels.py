@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hilum.cli.common import AsJson, Changes, print_json, show_progress
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.store import open_store
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def labels(
         Path, typer.Option(metavar="DIR", file_okay=False, help="Folder for the tables and page.")
     ],
     min_readers: Annotated[
-        int, typer.Option(min=1, help="Exclude lesions that fewer readers marked.")
+        int, typer.Option(metavar="N", min=1, help="Exclude lesions that fewer readers marked.")
     ] = 1,
     changes: Changes = None,
     overwrite: Annotated[
@@ -51,8 +51,10 @@ def labels(
         "rejected": sum(len(case.rejected) for case in cases),
     }
     summary = (
-        "{scans} scans have {nodules} nodules, {excluded} excluded findings and {rejected} "
-        "rejected marks.".format_map(counts)
+        f"{pluralise(len(cases), 'scan has', 'scans have')} "
+        f"{pluralise(counts['nodules'], 'nodule')}, "
+        f"{pluralise(counts['excluded'], 'excluded finding')} and "
+        f"{pluralise(counts['rejected'], 'rejected mark')}."
     )
     notes = [*manifest.notes, *(f"{s.title} is refused: {s.refusal}." for s in scans if s.refusal)]
     page = render_page(

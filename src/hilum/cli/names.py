@@ -5,28 +5,32 @@ from typing import Annotated
 import typer
 
 from hilum.api import open_chosen_store
-from hilum.cli.common import AsJson, StoreUri, print_json, print_table
+from hilum.cli.common import AsJson, StoreUri, print_json
+from hilum.cli.help import Command, Group
+from hilum.cli.tables import print_table
 from hilum.runs.registry import Candidate, ModelRegistry, ModelVersion, check_name
 
-app = typer.Typer(no_args_is_help=True, help="Manage stable model names (the model registry).")
+app = typer.Typer(
+    cls=Group, no_args_is_help=True, help="Manage stable model names (the model registry)."
+)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A stable model name.")]
 Why = Annotated[str, typer.Option(metavar="TEXT", help="A reason, to keep in the name's history.")]
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_names(store: StoreUri = None, as_json: AsJson = False) -> None:
     """Show each name and the model that it stands for."""
     _print_versions(ModelRegistry(open_chosen_store(store)).latest_versions(), as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def history(name: Name, store: StoreUri = None, as_json: AsJson = False) -> None:
     """Show every model that a name has pointed to, oldest first."""
     _print_versions(ModelRegistry(open_chosen_store(store)).require_history(name), as_json)
 
 
-@app.command("set")
+@app.command("set", cls=Command)
 def set_name(
     name: Name,
     model: Annotated[
@@ -49,7 +53,7 @@ def set_name(
     _print_version(version, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def back(name: Name, why: Why = "", store: StoreUri = None, as_json: AsJson = False) -> None:
     """Roll a name back to its previous model. Repeat to go further back."""
     _print_version(ModelRegistry(open_chosen_store(store)).roll_back(name, why), as_json)

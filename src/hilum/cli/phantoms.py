@@ -12,8 +12,12 @@ from hilum.store import open_store
 
 def phantoms(
     uri: Annotated[str, typer.Argument(help="A folder or s3:// URI.")],
-    subsets: Annotated[int, typer.Option(min=1, max=100, help="How many subsetN folders.")] = 5,
-    scans: Annotated[int, typer.Option(min=1, max=100, help="How many scans in each.")] = 3,
+    subsets: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100, help="How many subsetN folders.")
+    ] = 5,
+    scans: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100, help="How many scans in each.")
+    ] = 3,
 ) -> None:
     """Write synthetic scans (phantoms) in LUNA16's layout, to try Hilum on.
 

@@ -15,9 +15,10 @@ from hilum.cli.common import (
     StoreUri,
     print_cohort,
     print_json,
-    print_table,
     show_progress,
 )
+from hilum.cli.tables import print_table
+from hilum.errors import pluralise
 
 if TYPE_CHECKING:
     from hilum.estimates.figures import Total
@@ -122,7 +123,7 @@ def _format_total(total: "Total", shown: Callable[[float], str]) -> str:
     if total.value is None:
         return "no estimate yet"
     if total.unknown:
-        return f"{shown(total.value)}, plus {len(total.unknown)} step(s) with no estimate yet"
+        return f"{shown(total.value)}, plus {pluralise(len(total.unknown), 'step')} not estimated"
     return shown(total.value)
 
 

@@ -15,9 +15,9 @@ from hilum.cli.common import (
     AsJson,
     StoreUri,
     print_json,
-    print_table,
     show_progress,
 )
+from hilum.cli.tables import print_table
 from hilum.errors import HilumError, RefusalError, StoppedError
 
 
@@ -32,10 +32,12 @@ def predict(
         typer.Argument(help="A stable name, a complete run, a model's file or URI, or graph-cut."),
     ],
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Scan files, folders or s3:// URIs.")
+        list[str], typer.Argument(metavar="INPUT", help="Scan files, folders or s3:// URIs.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Output folder.")],
-    device: Annotated[Device, typer.Option(help="Run the model on the CPU or a GPU.")] = Device.CPU,
+    device: Annotated[
+        Device, typer.Option(metavar="cpu|gpu", help="Run the model on the CPU or a GPU.")
+    ] = Device.CPU,
     heat_maps: Annotated[
         bool, typer.Option("--heat-maps", help="Also write a classifier's Grad-CAM heat maps.")
     ] = False,

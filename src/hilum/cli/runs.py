@@ -7,8 +7,8 @@ from hilum.cli.common import (
     AsJson,
     StoreUri,
     print_json,
-    print_table,
 )
+from hilum.cli.tables import print_table
 from hilum.runs.catalogue import RunRecord, list_runs
 from hilum.runs.headline import format_headline
 from hilum.runs.registry import ModelRegistry

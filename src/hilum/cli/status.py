@@ -1,5 +1,6 @@
 """`hilum status` and `hilum logs`: read a run back from the store."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,9 +13,9 @@ from hilum.cli.common import (
     print_json,
     print_no_interval_reason,
     print_score,
-    print_table,
 )
-from hilum.errors import RefusalError
+from hilum.cli.tables import measure_width, print_table
+from hilum.errors import RefusalError, pluralise
 from hilum.pipeline.results import ResultStore
 from hilum.runs.folder import RunFolder
 from hilum.runs.headline import find_headline_metric, format_headline
@@ -41,7 +42,9 @@ def status(
 
 def logs(
     run: Run,
-    step: Annotated[str, typer.Option(help="Only steps whose names start with this.")] = "",
+    step: Annotated[
+        str, typer.Option(metavar="NAME", help="Only steps whose names start with this.")
+    ] = "",
     store: StoreUri = None,
     as_json: AsJson = False,
 ) -> None:
@@ -86,8 +89,8 @@ def print_status(state: RunStatus, as_json: bool) -> None:
             print(metrics["caveat"])
         if partial := metrics.get("partial"):
             print(f"This score is partial: {partial}. Run without split.onlyFolds for the rest.")
-        if metrics["refused_test_scans"]:
-            print(f"{metrics['refused_test_scans']} refused test scan(s) count as missed.")
+        if refused := metrics["refused_test_scans"]:
+            print(f"Counted as missed: {pluralise(refused, 'refused test scan')}.")
     if state.remark:
         print(f"\n{state.remark}")
     if promotion := state.promotion:
@@ -99,9 +102,17 @@ def print_status(state: RunStatus, as_json: bool) -> None:
         "Report:": state.report,
         "Review:": state.review,
     }
-    if rows := [[title, place] for title, place in places.items() if place]:
+    _print_places({title: place for title, place in places.items() if place})
+
+
+def _print_places(places: dict[str, str]) -> None:
+    """Print paths and URIs in one piece, to be copied, and a long one below its title."""
+    if places:
         print()
-        print_table(rows[0], rows[1:])
+    for title, place in places.items():
+        place = place.removeprefix(f"{Path.cwd()}/")
+        line = f"{title:{max(map(len, places))}} {place}"
+        print(line if len(line) <= measure_width() else f"{title}\n{place}")
 
 
 def _print_models(metrics: dict[str, Any]) -> None:
@@ -137,13 +148,13 @@ def _print_scans(folder: RunFolder, as_json: bool) -> None:
         return
     accepted = "accepted" if records else "not read yet"
     print_table(
-        ["SCAN", "USE", "LABELS", "STATE", "REMARKS"],
+        ["SCAN", "STATE", "USE", "LABELS", "REMARKS"],
         [
             [
                 r.id,
+                accepted if r.accepted else "refused",
                 r.role,
                 r.labels,
-                accepted if r.accepted else "refused",
                 r.reason or " ".join(r.notes),
             ]
             for r in rows

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from hilum.errors import pluralise
 from hilum.runs.status import RunStatus, StepStatus
 
 
@@ -31,7 +32,7 @@ def derive_events(before: RunStatus, after: RunStatus) -> Iterator[Event]:
         elif step.state == "Running":
             yield Event("Normal", "StepRunning", f"{step.name} is running.")
     if reused:
-        yield Event("Normal", "StepsCached", f"{reused} step(s) were done by earlier runs.")
+        yield Event("Normal", "StepsCached", f"Earlier runs had done {pluralise(reused, 'step')}.")
 
     if before.phase == after.phase:
         return

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from hilum.datasets.discovery import PARALLEL_READS, fetch_case_files
 from hilum.datasets.manifest import Case, Manifest
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.imaging.io.files import read_grid, scan_suffix
 from hilum.imaging.io.limits import HEADER_BYTES
 from hilum.settings import read_settings
@@ -107,7 +107,8 @@ class Cohort(BaseModel):
             "Kernels": _format_counts(self.kernels),
             "Pixel spacing": self.pixel_spacing_mm,
             "Slice spacing": self.slice_spacing_mm,
-            "Nodules": self.nodules and f"{self.nodules}, in {self.scans_with_nodules} scan(s)",
+            "Nodules": self.nodules
+            and f"{self.nodules}, in {pluralise(self.scans_with_nodules, 'scan')}",
             "Nodule diameter": self.nodule_diameter_mm,
             "Nodule sizes": self.nodules and _format_counts(self.nodule_sizes),
             "Excluded findings": self.excluded_findings,

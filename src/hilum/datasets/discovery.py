@@ -16,7 +16,7 @@ from hilum.datasets.dicom.series import find_keys_needing_pixels, sort_into_seri
 from hilum.datasets.manifest import Case
 from hilum.datasets.reachable import list_reachable_entries
 from hilum.datasets.redaction import redact_case_errors, redact_source_errors
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.imaging.io.dicom.headers import HEADER_VERSION, Header, read_header, read_header_alone
 from hilum.imaging.io.dicom.quiet import quiet_pydicom
 from hilum.imaging.io.files import MISSING_DATA_FILE, TEXT_HEADER_SUFFIXES, scan_suffix
@@ -178,9 +178,10 @@ def describe_ignored_files(cases: Iterable[Case], keys: Set[str]) -> str | None:
         return None
     # Nothing tells whether the path of a stray file in a hospital's export names a patient.
     firsts = (key for case in cases for key in case.files[:1])
+    note = f"{pluralise(len(others), 'other file is', 'other files are')} not part of any scan"
     if not all(scan_suffix(key) or is_image(key) or _is_data_file(key) for key in firsts):
-        return f"{len(others)} other files are not part of any scan."
-    return f"{len(others)} other files are not part of any scan: {list_few(others)}."
+        return f"{note}."
+    return f"{note}: {list_few(others)}."
 
 
 def make_anonymous_id(path: str, private_words: Container[str]) -> str:

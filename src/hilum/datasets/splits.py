@@ -9,7 +9,7 @@ from itertools import combinations, groupby
 
 from hilum.datasets.manifest import Case, Fold
 from hilum.datasets.patient_ids import canonical_id, patients_by_name
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.spec.data import MOST_FOLDS, Split
 
 Rule = Callable[[Case], bool]
@@ -154,7 +154,7 @@ def _build_test_rules(spec: Split, subsets: list[int]) -> dict[str, Rule]:
     count = spec.folds or len(subsets)
     if len(subsets) > 1 and count > len(subsets):
         raise RefusalError(
-            f"split.folds is {count}, but the source has {len(subsets)} subsets. "
+            f"split.folds is {count}, but the source has {pluralise(len(subsets), 'subset')}. "
             "Add the other subsets, or lower split.folds."
         )
 
@@ -218,7 +218,7 @@ def _explain_few_patients(cases: list[Case]) -> str:
     if len(cases) <= USUAL_SCANS_PER_PATIENT * len(patients):
         return ""
     return (
-        f" The {len(cases)} scans count as those of {len(patients)} patient(s): "
+        f" The {len(cases)} scans count as those of {pluralise(len(patients), 'patient')}: "
         f"{list_few(patients)}. If they are of more people, add a table with a patient column."
     )
 
@@ -227,7 +227,8 @@ def _check_fold(fold: str, parts: Parts, split_check: SplitCheck) -> None:
     for part, cases in parts.items():
         if lacking := split_check(cases):
             raise RefusalError(
-                f"The {part} set of {fold} has {len(cases)} scans and no {lacking}. Add data, use "
+                f"The {part} set of {fold} has {pluralise(len(cases), 'scan')} and no {lacking}. "
+                "Add data, use "
                 "fewer folds or another split.seed, or name the test and validation patients."
                 f"{_explain_few_patients([case for group in parts.values() for case in group])}"
             )

@@ -13,7 +13,7 @@ from dicomweb_client import DICOMwebClient
 from hilum.dicomweb.connection import Connection, RequestError
 from hilum.dicomweb.searching import Series, has_instance
 from hilum.dicomweb.server import Server
-from hilum.errors import HilumError
+from hilum.errors import HilumError, pluralise
 from hilum.imaging.io.dicom.label_files import list_items
 from hilum.imaging.io.dicom.quiet import quiet_pydicom
 from hilum.telemetry import log, log_progress
@@ -44,7 +44,8 @@ class SendResult:
     warnings: dict[str, str] = field(default_factory=dict)  # of files that were stored all the same
 
     def describe(self) -> str:
-        text = f"{self.stored} DICOM file(s) were sent to {self.url}"
+        files = pluralise(self.stored, "DICOM file was", "DICOM files were")
+        text = f"{files} sent to {self.url}"
         if self.warnings:
             causes = ", ".join(sorted(set(self.warnings.values())))
             text += f", {len(self.warnings)} of them with a warning: {causes}"

@@ -7,7 +7,7 @@ from statistics import median
 from pydantic import BaseModel
 
 from hilum.datasets.manifest import Manifest
-from hilum.errors import list_few
+from hilum.errors import list_few, pluralise
 from hilum.estimates.space import ScanSpace
 from hilum.pipeline.step import Step
 from hilum.spec.run import RunSpec
@@ -87,7 +87,7 @@ def estimate_run(
 
 
 def _estimate_preprocessing(space: ScanSpace) -> StepEstimate:
-    tried = f"{space.tried} of the {len(space.new)} new scan(s), prepared just now"
+    tried = f"{space.tried} of the {pluralise(len(space.new), 'new scan')}, prepared just now"
     return StepEstimate(
         hours=len(space.new) * space.cpu_seconds / HOUR_S,
         store_bytes=round(space.total_bytes(space.new)),
@@ -150,12 +150,12 @@ def _compute_spent_s(step: Step, timing: Timing) -> float:
 def _describe_basis(spec: RunSpec, step: Step, similar: list[Measurement]) -> str:
     first = similar[0]
     runs = list_few(list(dict.fromkeys(one.run.partition("/")[0] for one in similar)))
-    words = [f"{len(similar)} similar step(s) in {runs}", f"on {first.hardware}"]
+    words = [f"{pluralise(len(similar), 'similar step')} in {runs}", f"on {first.hardware}"]
     if first.sources != spec.data.source_uris:
         words.append("with another source")
     if step.kind == "train":
         if first.processes != step.processes * step.nodes:
-            words.append(f"with {first.processes} process(es)")
+            words.append(f"with {pluralise(first.processes, 'process', 'processes')}")
         if first.batch_size != spec.training.batch_size:
             words.append(f"with batches of {first.batch_size}")
     return ", ".join(words)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.evaluation.run_model import evaluate_run_model
 from hilum.imaging.geometry import Findings
 from hilum.runs.stored_models import find_model_run
@@ -91,13 +91,13 @@ class ComparisonReader:
         caveats = ["A mark file does not say whether its detector was trained on these scans."]
         if file.unmarked:
             caveats.append(
-                f"{name} has no marks on {len(file.unmarked)} scan(s), which count as searched: "
-                f"{list_few(file.unmarked)}."
+                f"{name} has no marks on {pluralise(len(file.unmarked), 'scan')}, counted as "
+                f"searched: {list_few(file.unmarked)}."
             )
         if file.unlisted:
             caveats.append(
-                f"Left out: the marks of {name} on {len(file.unlisted)} scan(s) that are not in "
-                f"{reference.scans_from}."
+                f"Left out: the marks of {name} on {pluralise(len(file.unlisted), 'scan')} "
+                f"outside {reference.scans_from}."
             )
         return EvaluatedModel(name, CPM, scans, caveats)
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from hilum.errors import pluralise
 from hilum.pipeline.summaries import PromotionReason
 from hilum.runs.headline import find_headline_metric, format_headline
 from hilum.scoring.bootstrap import FEWEST_PATIENTS
@@ -36,10 +37,11 @@ def apply_gate(
     needed = max(gate.min_patients, FEWEST_PATIENTS) if by_interval else gate.min_patients
     if comparison is None or comparison.groups < needed:
         count = comparison.groups if comparison else 0
-        patients = metric.counted.format("patient(s)")
+        patients = metric.counted.format(pluralise(count, "test patient"))
         return GateDecision(
             "TooFewPatients",
-            f"{count} test {patients} are new to both models, and the gate needs {needed}. "
+            f"{patients} {'is' if count == 1 else 'are'} new to both models, "
+            f"and the gate needs {needed}. "
             "Add patients, or split as the current model's run did.",
         )
 

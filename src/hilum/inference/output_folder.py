@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.formats.result_table import ResultTable, format_csv_line
 from hilum.inference.journal import CaseResult, Journal, JournalState, TableState
 from hilum.inference.writing import OutputWriter
@@ -103,7 +103,7 @@ class OutputFolder:
         given = set(map(self._key, cases))
         if staying := [key for key in others if key not in given]:
             raise RefusalError(
-                f"{cause}, also for {len(staying)} scan(s) that are not given here. "
+                f"{cause}, also for {pluralise(len(staying), 'scan')} not given here. "
                 "Give those too, or name another folder with --out."
             )
         # Their rows go now, or one would stay for a case that this model then refuses.

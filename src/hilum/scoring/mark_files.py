@@ -10,7 +10,7 @@ from pydantic import Field
 from hilum.datasets.mistyped_ids import find_mistyped_ids
 from hilum.datasets.mixed_up_tables import are_centred_on, refuse_nodules_as_excluded
 from hilum.datasets.patient_ids import canonical_id
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.formats import findings as tables
 from hilum.formats.tables import LARGEST_TABLE_BYTES
 from hilum.imaging.geometry import FROM_RAS, Findings, Floats, Marks, Spheres
@@ -96,7 +96,8 @@ class MarkFile:
         unlisted, unmarked = sorted(by_scan.keys() - listed), sorted(listed.keys() - by_scan)
         if unlisted and not ignore_unlisted:
             raise RefusalError(
-                f"{path} has marks on {len(unlisted)} scan(s) that {scans} does not list: "
+                f"{path} has marks on {pluralise(len(unlisted), 'scan')} "
+                f"that {scans} does not list: "
                 f"{list_few(unlisted)}. Correct the ids, or pass --ignore-unlisted to leave them "
                 "out."
             )

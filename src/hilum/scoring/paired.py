@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field, computed_field
 
+from hilum.errors import pluralise
 from hilum.imaging.geometry import Floats, Indices
 from hilum.scoring.bootstrap import (
     FEWEST_PATIENTS,
@@ -55,7 +56,7 @@ class Comparison(Difference):
     def in_words(self, a: str = "A", b: str = "B") -> str:
         """Describe the verdict and its figures in a sentence or two."""
         who = self.metric.counted.format(self.resampled)
-        groups = f"{self.groups} {who}"
+        groups = self.metric.counted.format(pluralise(self.groups, self.resampled[:-1]))
         scores = f"{self.metric.title} {self.b:.3f} against {self.a:.3f}"
         if self.verdict == "too_few":
             return (

@@ -4,6 +4,7 @@ import json
 import shutil
 from typing import Any
 
+from hilum.errors import pluralise
 from hilum.evaluation.test_set import TestSet
 from hilum.models.bundle import FILE_NAME
 from hilum.pipeline.results import collect_provenance
@@ -36,7 +37,8 @@ def evaluate(context: Context) -> None:
     if test_set.applied:
         # Later runs share this result, and it must not depend on this run's own copy.
         shutil.copyfile(test_set.applied.file, context.output / FILE_NAME)
-        counts = f"{len(run.results)} of {len(test_set.records)} scans have a result."
+        scans = pluralise(len(test_set.records), "scan has", "scans have")
+        counts = f"{len(run.results)} of {scans} a result."
         about_predictions = {
             "predictions": context.load_result("collect").files.prefix,
             "remark": f"{counts} {context.step.arguments['scoring']}",

@@ -4,7 +4,7 @@ from functools import partial
 
 from hilum.datasets.listing import Listing, SourceMetadata
 from hilum.datasets.manifest import Case, Fold
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.inference.writing import OutputWriter
 from hilum.models.card import Card, make_seen_check
 from hilum.models.parts import WHOLE
@@ -124,7 +124,7 @@ def _choose_scored(
         return [], "There is no score, as the model has seen every labelled patient."
     if lacking := find_task(card.task).data.split_check(card.label_names)(unseen):
         return [], f"There is no score, as the patients that are new to it have no {lacking}."
-    scoring = f"The model is scored on {len(unseen)} labelled scan(s)."
+    scoring = f"The model is scored on {pluralise(len(unseen), 'labelled scan')}."
     if len(unseen) < len(labelled):
         scoring += f" It has seen the patients of {len(labelled) - len(unseen)} more."
     return [case.id for case in unseen], scoring

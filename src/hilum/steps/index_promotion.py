@@ -1,6 +1,6 @@
 """The index of a run with `promotion`: that of its training, and then the comparison's steps."""
 
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.models.unseen import select_unseen
 from hilum.pipeline.common_steps import plan_preprocess
 from hilum.pipeline.promotion import plan_comparison, plan_promote
@@ -56,7 +56,8 @@ def _plan_comparison(
     unseen = select_unseen(index.manifest, card)
     patients = len({case.patient for case in unseen.cases.values()})
     index.manifest.notes.append(
-        f"{patients} test patient(s) can serve to compare the model with that of {current.name}."
+        f"{pluralise(patients, 'test patient')} can serve to compare the model with that of "
+        f"{current.name}."
     )
     if not patients:
         return []

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.spec.training import Precision
 
 NetworkT = TypeVar("NetworkT", bound=nn.Module)
@@ -27,7 +27,8 @@ def require_gpus(needed: int) -> None:
     """Refuse too few GPUs, without taking memory on any. The CPU never stands in for them."""
     if (found := torch.cuda.device_count()) < needed:
         raise RefusalError(
-            f"{needed} GPU(s) are asked for, and torch {torch.__version__} finds {found}. "
+            f"{pluralise(needed, 'GPU is', 'GPUs are')} asked for, "
+            f"and torch {torch.__version__} finds {found}. "
             "Check that nvidia-smi lists them and that this build of torch has CUDA. Or lower "
             "resources.processes, or ask for the CPU."
         )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hilum.datasets.manifest import ScanRecord
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.worker.context import Context
 
 
@@ -22,4 +22,5 @@ def count_channels(context: Context) -> int:
 
 def require_channels(context: Context, needed: int) -> None:
     if (present := count_channels(context)) != needed:
-        raise RefusalError(f"startFrom takes {needed} channel(s), and the data has {present}.")
+        channels = pluralise(needed, "channel")
+        raise RefusalError(f"startFrom takes {channels}, and the data has {present}.")

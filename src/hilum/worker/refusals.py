@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from hilum.datasets.manifest import Case, Manifest, ScanRecord
+from hilum.errors import pluralise
 from hilum.pipeline.summaries import PreprocessSummary
 
 REFUSALS_IN_A_MESSAGE = 3
@@ -16,7 +17,7 @@ def describe_refusals(cases: list[Case]) -> str | None:
     in_subsets = any(case.subset is not None for case in cases)
     hint = " For a part of LUNA16, set data.subsets." if in_subsets else ""
     return (
-        f"{len(refused)} of {len(cases)} scans are refused:{first_few}\n"
+        f"{len(refused)} of {pluralise(len(cases), 'scan is', 'scans are')} refused:{first_few}\n"
         "`hilum status RUN --scans` lists them all. Mend them, or set data.allowRefused to go on "
         f"without them.{hint}"
     )

@@ -17,7 +17,7 @@ from hilum.datasets.importing.state import (
 )
 from hilum.datasets.parallel_files import map_files
 from hilum.datasets.redaction import Redactor, redact_errors
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.imaging.io.limits import HEADER_BYTES
 from hilum.store import Entry, Store
 from hilum.store.base import PART_BYTES, hash_stream
@@ -164,9 +164,10 @@ def _copy_all(
         raise
     if refusals:
         checksums.save()
+        copied = pluralise(len(pending) - len(refusals), "file was", "files were")
         raise RefusalError(
-            f"{refusals[0]} {len(pending) - len(refusals)} files were copied and {len(refusals)} "
-            "were not; the same command will add those."
+            f"{refusals[0]} {copied} copied and {pluralise(len(refusals), 'was', 'were')} not; "
+            "the same command will add the rest."
         )
 
 

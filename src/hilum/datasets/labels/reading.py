@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from hilum.datasets.labels.consensus import Row, merge_outlines, to_row
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.formats.annotations import (
     AnnotatedSource,
     AnnotationReader,
@@ -74,7 +74,8 @@ def read_labels(source: AnnotatedSource, possible: Collection[str]) -> Labels:
 
 
 def describe_unread(titles: list[str]) -> str:
-    return f"{len(titles)} scans have no labels and are left out as unread: {list_few(titles, 10)}."
+    scans = pluralise(len(titles), "scan has no labels and is", "scans have no labels and are")
+    return f"{scans} left out as unread: {list_few(titles, 10)}."
 
 
 def _load(name: str) -> AnnotationReader:
@@ -128,9 +129,8 @@ def _add_outlines(
             if rows := {tuple(to_row(outline)) for _, outline in own if outline.role == role}:
                 table.setdefault(scan, []).extend(map(list, rows))
     if doubtful:
-        labels.notes.append(
-            f"{doubtful} lesions have fewer than {min_readers} readers, and are excluded findings."
-        )
+        lesions = pluralise(doubtful, "lesion")
+        labels.notes.append(f"Excluded, with fewer than {min_readers} readers: {lesions}.")
 
 
 def describe_unused(unused: Mapping[str, str]) -> list[str]:
@@ -138,6 +138,6 @@ def describe_unused(unused: Mapping[str, str]) -> list[str]:
     for key, cause in sorted(unused.items()):
         by_cause[cause].append(key)
     return [
-        f"{len(keys)} label files are not used, as {cause}: {list_few(keys, 5)}."
+        f"These label files are not used, as {cause}: {list_few(keys, 5)}."
         for cause, keys in by_cause.items()
     ]

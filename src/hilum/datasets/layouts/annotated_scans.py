@@ -28,7 +28,7 @@ from hilum.datasets.layouts.folder_names import find_patient_folders
 from hilum.datasets.listing import build_manifest
 from hilum.datasets.manifest import Case, Manifest
 from hilum.datasets.patients import Layout, assign_patients
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.formats.findings import (
     read_excluded,
     read_scan_list,
@@ -84,7 +84,9 @@ def index_source(
         # They are taken to be of other subsets, unless the list lacks them or files have the UID.
         missing = {scan for scan in missing if scan in uids or (listed and scan not in listed)}
         counts = Counter(case.subset for case in cases.values())
-        chosen = ", ".join(f"subset{subset} ({counts[subset]} scans)" for subset in spec.subsets)
+        chosen = ", ".join(
+            f"subset{subset} ({pluralise(counts[subset], 'scan')})" for subset in spec.subsets
+        )
         notes.append(
             f"Only these are used, and scans missing from them cannot be noticed: {chosen}."
         )

@@ -16,7 +16,7 @@ from hilum.datasets.layouts.table_choice import find_table
 from hilum.datasets.listing import build_manifest
 from hilum.datasets.manifest import Case, Manifest
 from hilum.datasets.patients import Layout, assign_patients, refuse_similar_names
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.formats.patient_columns import refuse_doubtful_columns
 from hilum.imaging.io.images import is_image
 from hilum.spec.data import Source
@@ -103,7 +103,8 @@ def _refuse_odd_classes(source: Store, cases: list[Case], fewest: int) -> None:
     classes = sorted({case.label or "" for case in cases})
     if not fewest <= len(classes) <= MOST_CLASSES:
         raise RefusalError(
-            f"{source.uri} has images of {len(classes)} classes ({list_few(classes) or 'none'}), "
+            f"{source.uri} has images of {pluralise(len(classes), 'class', 'classes')} "
+            f"({list_few(classes) or 'none'}), "
             f"and {fewest} to {MOST_CLASSES} are needed. Point data.source or --source at the "
             "folder that holds a folder for each class, or a labels.csv with the columns image "
             "and label."

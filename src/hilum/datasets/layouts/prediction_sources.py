@@ -25,7 +25,7 @@ from hilum.datasets.layouts.table_choice import find_table
 from hilum.datasets.listing import Listing, SourceMetadata, build_manifest
 from hilum.datasets.manifest import Case
 from hilum.datasets.patients import assign_unlabelled_patients
-from hilum.errors import NoScansError
+from hilum.errors import NoScansError, pluralise
 from hilum.formats.annotations.masks import find_predictions
 from hilum.imaging.io.files import scan_suffix
 from hilum.imaging.io.images import is_image
@@ -62,7 +62,8 @@ def list_unlabelled_scans(source: Store, spec: Source, known: SourceMetadata) ->
         cases = [*select_subsets({case.id: case for case in cases}, spec.subsets).values()]
     cases, notes = select_series(cases, spec.series)
     if labels := list_possible_labels(files):
-        notes.append(f"{len(labels)} files may be labels. To score by them, set data.labelFormats.")
+        counted = pluralise(len(labels), "file")
+        notes.append(f"{counted} may hold labels. To score by them, set data.labelFormats.")
     return build_manifest(source, cases, files, [others, *notes]), files
 
 

@@ -15,7 +15,7 @@ from hilum.datasets.labels.reading import NoLabelsError
 from hilum.datasets.layouts.annotated_scans import has_annotations, index_source
 from hilum.datasets.listing import SourceMetadata
 from hilum.datasets.manifest import Case
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.imaging.drawn_mask import MaskInput
 from hilum.imaging.io.reading import read_ct
 from hilum.spec.data import Source
@@ -93,7 +93,7 @@ class DetectionAutoconfig(Autoconfig):
         cohort = data.cohort
         if not cohort.nodule_diameter_mm:
             raise RefusalError("No scan that is used has a nodule.")
-        reason = f"Detection, as the labels mark {cohort.nodules} lesions"
+        reason = f"Detection, as the labels mark {pluralise(cohort.nodules, 'lesion')}"
         if _has_nodule_table(data.source, data.spec.data):
             return f"{reason}."
         if (median_mm := cohort.nodule_diameter_mm.median) > LARGEST_LESION_MM:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hilum.errors import RefusalError
+from hilum.errors import RefusalError, pluralise
 from hilum.imaging.geometry import Floats, Marks
 from hilum.tasks.detection.findings.records import Finding, Reading
 
@@ -51,7 +51,8 @@ class Nodules:
     @property
     def summary(self) -> str:
         if self.threshold is None:
-            return f"{len(self)} marks, the best at {self.probabilities.max(initial=0):.3f}"
+            best = self.probabilities.max(initial=0)
+            return f"{pluralise(len(self), 'mark')}, the best at {best:.3f}"
         return self.reading.verdict
 
     def details(self) -> dict[str, Any]:

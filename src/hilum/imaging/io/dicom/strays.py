@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.imaging.geometry import Floats
 from hilum.imaging.io.dicom.frames import Frame
 from hilum.imaging.io.dicom.layouts import (
@@ -22,13 +22,13 @@ LARGEST_OVERLAP = 0.25  # as a share of all images
 def drop_stray_frames(frames: list[Frame]) -> tuple[list[Frame], list[str]]:
     """Return the slices of the stack, and notes on what is left out."""
     notes = []
-    for find, what in (
-        (_find_reference_images, "reference picture(s)"),
-        (_find_overlapping_slices, "slice(s) that overlap another acquisition"),
+    for find, what, why in (
+        (_find_reference_images, "reference picture", ""),
+        (_find_overlapping_slices, "slice", " overlapping another acquisition"),
     ):
         if strays := find(frames):
             frames = [frame for frame in frames if frame not in strays]
-            notes.append(f"Left out {len(strays)} {what}: {_names(strays)}.")
+            notes.append(f"Left out {pluralise(len(strays), what)}{why}: {_names(strays)}.")
     return frames, notes
 
 
