@@ -128,7 +128,7 @@ def test_the_retraining_trigger_picks_up_new_scans_and_nothing_else(cluster, tmp
     write_phantoms(tmp_path, subsets=4, scans_per_subset=1)
     upload(tmp_path, "s3://datasets/growing")
     first = retrain("first")
-    assert executed(retrain("unchanged")) == ["index"]
+    assert executed(retrain("unchanged")) == ["index", "evaluate"]  # under its own name
 
     write_phantoms(tmp_path, subsets=5, scans_per_subset=1)
     upload(tmp_path, "s3://datasets/growing")

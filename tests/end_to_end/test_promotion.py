@@ -43,7 +43,7 @@ def decision(status):
 def test_the_first_model_takes_the_name_once_and_needs_nothing_to_start_from(compete, run, names):
     done = compete("first", "detection.models.0.startFrom=first")
     assert decision(done) == ("Promoted", "FirstModel")
-    assert executed_here(done) == ["index", "promote"]
+    assert executed_here(done) == ["index", "evaluate", "promote"]
     assert names.current("first").digest == Bundle.load(Path(run["model"])).digest()
 
     again = compete("first")

@@ -32,7 +32,7 @@ def kinds_redone(before, after):
     ("change", "redone"),
     [
         ("resources={processes: 4, gradientAccumulation: 2, preprocessShards: 3}", {"check"}),
-        ("metadata.name=other", set()),
+        ("metadata.name=other", {"evaluate"}),
         ("detection.models.0.name=other", {"ensemble", "evaluate"}),
         ("training.learningRates=[0.5]", ALL - {"preprocess"}),
         ("training.seed=1", ALL - {"preprocess"}),

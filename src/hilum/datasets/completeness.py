@@ -1,12 +1,11 @@
 """Finding the scans that a source's tables list but that are missing. No voxels are read."""
 
 from hilum.datasets.discovery import find_scans, list_visible_entries, read_metadata
-from hilum.datasets.layouts.annotated_scans import SCAN_LISTS
 from hilum.datasets.layouts.image_cases import read_image_metadata
 from hilum.datasets.layouts.image_tables import read_table_cases
 from hilum.datasets.layouts.table_choice import find_table
 from hilum.formats.findings import read_nodules, read_scan_list
-from hilum.formats.source_tables import SourceTables
+from hilum.formats.source_tables import SCAN_LISTS, SourceTables
 from hilum.spec.data import Source
 from hilum.store import Store
 

@@ -10,6 +10,7 @@ from hilum.imaging.drawn_mask import DrawnMask, MaskInput, MaskRecipe
 from hilum.imaging.geometry import Findings, Spheres
 from hilum.imaging.privacy import redact_path
 from hilum.imaging.series_traits import SeriesTraits
+from hilum.imaging.slice_numbers import PackedSliceNumbers
 
 Part = Literal["training", "validation", "test"]
 
@@ -24,6 +25,9 @@ class Case(BaseModel):
     person: str = Field(default="", exclude=True, repr=False)
     coverage: Coverage | None = Field(default=None, exclude=True, repr=False)  # likewise
     traits: SeriesTraits | None = Field(default=None, exclude=True, repr=False)  # likewise
+    # Likewise: the further cells of its table row, which may identify the patient.
+    cells: dict[str, str] = Field(default={}, exclude=True, repr=False)
+    groups: dict[str, str] = {}  # such as its site, kernel or age band, by the column's title
     source: str = ""  # its name in data.moreSources; empty for data.source
     subset: int | None = None
     files: list[str] = []  # keys in the source; none if the scan is listed but missing
@@ -115,6 +119,8 @@ class ScanRecord(BaseModel):
     thickness_mm: float = 0  # of the slices, if the header gives it
     lungs_ml: float | None = None  # None unless it is a CT volume
     lungs_cut_off: list[str] = []  # any of top, bottom and side
+    slice_numbers: PackedSliceNumbers | None = None  # in detection
+    unsearched: list[int] = []  # the places in `Case.nodules` of those outside the search region
     channels: int = 1
     slices: dict[str, str] = {}  # a digest of each one's pixels, by its name
     key: str = ""  # of the prepared voxels in the store

@@ -10,6 +10,8 @@ from hilum.formats.tables import LARGEST_TABLE_BYTES, TABLE_SUFFIXES
 from hilum.imaging.geometry import Spheres
 from hilum.store import Store
 
+SCAN_LISTS = ["seriesuids", "scans"]
+
 Value = TypeVar("Value")
 
 

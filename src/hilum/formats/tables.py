@@ -42,11 +42,12 @@ class Table:
     columns: dict[str, int]
     rows: list[StoredRow]
     has_header: bool
+    titles: Sequence[str] = ()  # the header's cells as they were written
 
     def texts(self, *names: str) -> list[str]:
         """Return the cells of the first of these columns that exists, or else empty strings."""
         indices = (
-            self.columns[name] for name in map(_normalise_column, names) if name in self.columns
+            self.columns[name] for name in map(normalise_column, names) if name in self.columns
         )
         if (index := next(indices, None)) is None:
             return [""] * len(self.rows)
@@ -59,7 +60,7 @@ class Table:
         return ids
 
     def numbers(self, column: str) -> list[float]:
-        index = self.columns[_normalise_column(column)]
+        index = self.columns[normalise_column(column)]
         texts = [cells[index] for _, cells in self.rows]
         values = [_parse_number(text) for text in texts]
         if not all(map(math.isfinite, values)):
@@ -92,14 +93,13 @@ def read_table(
     With `bare`, a file without that line may be a plain list of the one required column.
     `is_header` is a further test that the line must pass.
     """
-    wanted = [_normalise_column(column) for column in required]
-    header, lines = _parse(name, data, wanted, is_header)
-    if header is None and not bare and next(lines, None):
+    wanted = [normalise_column(column) for column in required]
+    titles, lines = _parse(name, data, wanted, is_header)
+    if titles is None and not bare and next(lines, None):
         raise OtherTableError(f"{name} has no header line with the columns {', '.join(required)}.")
-    rows = _rows(name, header or wanted, lines)
-    return Table(
-        name, _locate_columns(name, header or wanted, wanted), rows, has_header=bool(header)
-    )
+    header = [*map(normalise_column, titles or required)]
+    rows, columns = _rows(name, header, lines), _locate_columns(name, header, wanted)
+    return Table(name, columns, rows, has_header=bool(titles), titles=titles or required)
 
 
 def has_header(data: bytes, is_header: HeaderTest) -> bool:
@@ -177,8 +177,8 @@ def _parse_workbook(
 
 
 def _as_header(cells: list[str], wanted: list[str], is_header: HeaderTest) -> list[str] | None:
-    header = [*map(_normalise_column, cells)]
-    return header if set(wanted) <= set(header) and is_header(header) else None
+    header = [*map(normalise_column, cells)]
+    return cells if set(wanted) <= set(header) and is_header(header) else None
 
 
 def _refuse_if_too_large(name: str, rows: int, cells: int) -> None:
@@ -212,7 +212,7 @@ def _rows(name: str, header: list[str], lines: Iterable[Row]) -> list[StoredRow]
 
 def _repeats_header(header: list[str], cells: list[str]) -> bool:
     """Tell whether a row repeats the header, as in files that were concatenated."""
-    return _normalise_column(cells[0]) == header[0] and [*map(_normalise_column, cells)] == header
+    return normalise_column(cells[0]) == header[0] and [*map(normalise_column, cells)] == header
 
 
 def _text_lines(data: bytes) -> Iterator[str]:
@@ -240,7 +240,7 @@ def _parse_number(text: str) -> float:
         return math.nan
 
 
-def _normalise_column(column: str) -> str:
+def normalise_column(column: str) -> str:
     return re.sub(r"[\W_]", "", column).lower()
 
 

@@ -14,6 +14,7 @@ class SeriesTraits:
     length_mm: float
     is_axial: bool
     is_ct: bool
+    manufacturer: str = ""
     is_derived: bool = False
     spacing_mm: tuple[float, ...] = ()  # along a row, a column and the stack. Known only for CT
     size: tuple[int, ...] = ()  # in voxels, likewise

@@ -26,7 +26,7 @@ VERSIONS = {
     "measure": 1,
     "collect": 2,
     "deliver": 1,
-    "evaluate": 3,
+    "evaluate": 4,
     "promote": 1,
 }
 

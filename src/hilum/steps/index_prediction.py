@@ -72,7 +72,7 @@ def index_prediction(run: TrainingRun, step: Step, store: Store, *, fetch: bool)
         places = [(manifest.get_source_uri(case), case.files, case.patient) for case in cases]
         outputs = digest(places, *writer.options)
         model = save_applied_model(bundle, index.models)
-        index.summary.steps = plan_prediction_run(
+        steps = plan_prediction_run(
             spec,
             model,
             step,
@@ -83,6 +83,7 @@ def index_prediction(run: TrainingRun, step: Step, store: Store, *, fetch: bool)
             measures=writer.outputs.MEASURES,
             threshold=threshold,
         )
+        index.set_steps(steps, run.metadata.name)
     return index
 
 

@@ -33,7 +33,7 @@ def index_training(run: TrainingRun, step: Step, store: Store) -> Index:
         if settings.lung_model:
             lungs = save_lung_model(settings.lung_model, manifest, store, index.models)
             outline = outline._replace(lung_model=lungs)
-        index.summary.steps = task.plan.steps(run, step, outline)
+        index.set_steps(task.plan.steps(run, step, outline), run.metadata.name)
     return index
 
 

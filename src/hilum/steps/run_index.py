@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter, ValidationError
 
 from hilum.datasets.discovery import FileMetadata
+from hilum.datasets.groups import assign_groups, attach_scan_list
 from hilum.datasets.joining import add_source_cases
 from hilum.datasets.listing import Listing, SourceMetadata
 from hilum.datasets.manifest import Case, Manifest
@@ -17,7 +18,7 @@ from hilum.models.bundle import Bundle
 from hilum.models.card import Card
 from hilum.pipeline.common_steps import FoldOutline, Outline
 from hilum.pipeline.source_metadata import metadata_key
-from hilum.pipeline.step import digest
+from hilum.pipeline.step import Step, digest, step_key
 from hilum.pipeline.summaries import IndexSummary
 from hilum.spec.data import Source
 from hilum.spec.run import RunSpec
@@ -42,6 +43,7 @@ class Index:
     manifest: Manifest
     metadata: dict[str, SourceMetadata]  # of each source, by their key in the store
     summary: IndexSummary
+    column_notes: list[str] = field(default_factory=list)
     models: dict[str, Bundle[Card]] = field(default_factory=dict)  # to keep, by file name
 
     @classmethod
@@ -58,6 +60,7 @@ class Index:
             opened = copies or open_store(source.source)
             with redact_source_errors(opened):
                 manifest, metadata[key] = lister(opened, source, known)
+                attach_scan_list(opened, source, metadata[key], manifest)
             return manifest
 
         manifest = listed(spec.data)
@@ -66,7 +69,9 @@ class Index:
                 add_source_cases(manifest, further.name, listed(further))
             except RefusalError as refusal:
                 raise RefusalError(f"{further.name} in data.moreSources: {refusal}") from None
-        return cls(manifest, metadata, IndexSummary(scans=len(manifest.cases)))
+        column_notes = assign_groups(manifest)
+        manifest.notes += column_notes
+        return cls(manifest, metadata, IndexSummary(scans=len(manifest.cases)), column_notes)
 
     @contextmanager
     def capture_refusal(self) -> Iterator[None]:
@@ -105,6 +110,14 @@ class Index:
             for fold in self.manifest.folds
         ]
         return Outline(digest_scans(digests), folds)
+
+    def set_steps(self, steps: list[Step], name: str) -> None:
+        """Take the plan, and add the groups and the run's name to the key of its report alone."""
+        groups = {scan: [*case.groups.items()] for scan, case in self.manifest.cases.items()}
+        for step in steps:
+            if step.kind == "evaluate":
+                step.key = step_key(step.kind, step.key, name, groups, self.column_notes)
+        self.summary.steps = steps
 
     def publish(self, context: Context) -> None:
         for key, metadata in self.metadata.items():

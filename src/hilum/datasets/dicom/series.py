@@ -225,6 +225,7 @@ def _find_traits(files: Files) -> SeriesTraits:
         length_mm=header.thickness_mm * len(files),
         is_axial=header.is_axial,
         is_ct=header.is_ct,
+        manufacturer=header.manufacturer,
     )
     if not stack:
         return traits

@@ -34,12 +34,10 @@ from hilum.formats.findings import (
     read_scan_list,
 )
 from hilum.formats.patient_columns import refuse_doubtful_columns
-from hilum.formats.source_tables import SourceTables
+from hilum.formats.source_tables import SCAN_LISTS, SourceTables
 from hilum.formats.tables import read_table
 from hilum.spec.data import Source
 from hilum.store import Store
-
-SCAN_LISTS = ["seriesuids", "scans"]
 
 
 def index_source(

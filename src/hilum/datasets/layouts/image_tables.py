@@ -13,6 +13,7 @@ from hilum.datasets.layouts.image_cases import (
 )
 from hilum.datasets.manifest import Case
 from hilum.datasets.patients import assign_unlabelled_patients
+from hilum.formats.further_columns import read_further_cells
 from hilum.formats.patient_columns import read_patient_cells
 from hilum.formats.tables import (
     Table,
@@ -63,6 +64,7 @@ def read_rows(
 
     cases: dict[str, Case] = {}
     listed: dict[str, str] = {}
+    further = read_further_cells(table, ["image", "label", *MASK_COLUMNS, *SPLIT_COLUMNS])
     for row, (image, label, patient, mask, split) in enumerate(rows):
         matches = by_path.get(paths[image], [])
         if len(matches) > 1:
@@ -78,6 +80,7 @@ def read_rows(
         if split and split.lower() not in PARTS:
             raise table.refusal(row, f"split is '{split}'. Write train, validation or test")
         case.label, case.part = label or None, PARTS.get(split.lower())
+        case.cells = further[row]
         if mask and with_masks:
             mask_refusal = _add_mask(source, case, paths[mask], files)
             case.refusal = case.refusal or mask_refusal

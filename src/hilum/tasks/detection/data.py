@@ -54,6 +54,7 @@ class ScanPreparer(Preparer):
             thickness_mm=volume.thickness_mm,
             lungs_ml=lungs.volume_ml,
             lungs_cut_off=lungs.cut_off,
+            slice_numbers=volume.slice_numbers.pack() if volume.slice_numbers else None,
             notes=volume.notes + notes,
         )
 

@@ -6,6 +6,8 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from hilum.datasets.coordinates import describe_nodules_outside, diagnose_coordinates
 from hilum.datasets.manifest import Case, ScanRecord
 from hilum.imaging.geometry import Spheres
@@ -30,8 +32,10 @@ def note_unsearched(context: Context, case: Case, record: ScanRecord) -> None:
     """Add a note on any annotated nodules that the lung mask leaves out."""
     files = context.results[record.key].files
     region = Region.open(files.fetch(context.store, context.scratch, *REGION_FILES))
-    if unsearched := int((~are_searched(region, case.findings.nodules)).sum()):
-        record.notes.append(f"{unsearched} of its nodules lie outside the search region.")
+    record.unsearched = np.flatnonzero(~are_searched(region, case.findings.nodules)).tolist()
+    if count := len(record.unsearched):
+        lie = "lies" if count == 1 else "lie"
+        record.notes.append(f"{count} of its nodules {lie} outside the search region.")
 
 
 def _check_table(context: Context, annotated: list[tuple[Case, ScanRecord]]) -> None:

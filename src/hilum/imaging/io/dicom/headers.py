@@ -28,7 +28,7 @@ from hilum.imaging.io.dicom.tags import (
 from hilum.imaging.persons import person_digest
 from hilum.imaging.privacy import find_private_words, redact_path
 
-HEADER_VERSION = 3  # raise it when a `Header` changes, so that stored ones are read again
+HEADER_VERSION = 4  # raise it when a `Header` changes, so that stored ones are read again
 BARE_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without the preamble starts
 META_START = 144  # after the preamble, the magic word and the length of the file's meta group
 LARGEST_INFLATED_BYTES = 64 << 20
@@ -75,6 +75,7 @@ class Header(BaseModel):
     placement: SlicePlacement | None = None
     description: str = ""  # SeriesDescription, without the patient's name
     scanner: str = ""
+    manufacturer: str = ""
     # For images that have no placement, as those of MRI have none.
     thickness_mm: float = 0
     is_axial: bool = False
@@ -171,6 +172,7 @@ def _build_header(name: str, tags: pydicom.Dataset, first_bytes: bytes) -> Heade
         placement=placement,
         description=read_free_text(tags, "SeriesDescription"),
         scanner=read_free_text(tags, "Manufacturer", "ManufacturerModelName"),
+        manufacturer=read_free_text(tags, "Manufacturer"),
         thickness_mm=parse_number(read_text(tags, "SliceThickness")),
         is_axial=is_axial(placement.layout if placement else _read_orientation(tags)),
     )

@@ -1,0 +1,33 @@
+"""Reading the columns of a scan table that Hilum has no use for but to group scans by them."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+from hilum.formats.patient_columns import PATIENT_HEADERS
+from hilum.formats.tables import Table, normalise_column
+
+LONGEST_TITLE = 60
+BLANK = re.compile(r"[-–—.?/ ]*|#?n/?a|n\.a\.|nan|null|unknown|missing", re.IGNORECASE)
+
+
+def read_further_cells(
+    table: Table, used: Collection[str] = ("seriesuid",)
+) -> list[dict[str, str]]:
+    """Return each row's cells by their column's title, without blanks and the patient columns."""
+    rows: list[dict[str, str]] = [{} for _ in table.rows]
+    skipped = {"", *map(normalise_column, used)}
+    for column, index in table.columns.items():
+        if column in skipped or any(header.fullmatch(column) for header in PATIENT_HEADERS):
+            continue
+        title = _tidy(table.titles[index])[:LONGEST_TITLE]
+        for row, cell in zip(rows, map(_tidy, table.texts(column)), strict=True):
+            if not BLANK.fullmatch(cell):
+                row[title] = cell
+    return rows
+
+
+def _tidy(text: str) -> str:
+    """Write text on one line, with single spaces and one code for each accented letter."""
+    words = unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-").split()
+    return "".join(filter(str.isprintable, " ".join(words)))
