@@ -1,6 +1,7 @@
 """The SR and SEG files of `--dicom`."""
 
 import shutil
+import warnings
 
 import numpy as np
 import pydicom
@@ -9,11 +10,13 @@ import SimpleITK as sitk
 
 from hilum import load_model
 from hilum.errors import RefusalError
+from hilum.imaging.io.dicom.quiet import quiet_pydicom
 from hilum.imaging.io.dicom.seg import measure_seg
 from hilum.imaging.io.dicom.sr import read_report
 from tests.support.dciodvfy import list_errors
 from tests.support.findings import (
     EMPTY_LUNG,
+    MARKS,
     chest,
     detector,
     write_multi_frame,
@@ -142,16 +145,39 @@ def test_a_finding_without_an_outline_is_reported_without_a_size(tmp_path):
     assert "Nodule 1: It could not be outlined" in texts_in(files["SR"])
 
 
-@pytest.mark.filterwarnings("ignore:Invalid value")
-def test_headers_as_anonymisers_leave_them_give_valid_results(tmp_path):
-    tags = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Jörg"}
-    for data in write_numbered_series(tmp_path / "scans", chest(), **tags):
-        del data.AccessionNumber, data.FrameOfReferenceUID, data.SliceThickness, data.StudyID
-        data.PatientSex, data.PatientBirthDate = "UNKNOWN", "00000000"
-        data.save_as(data.filename)
-    _, files = predict(detector(), tmp_path)
+@pytest.mark.parametrize(
+    ("characters", "name"),
+    [
+        ("ISO_IR 100", "Müller^Jörg"),
+        ("\\ISO 2022 IR 87", "Yamada^Tarou=山田^太郎"),
+        ("", "JANE DOE"),
+    ],
+)
+def test_untidy_headers_give_valid_results_and_no_name_in_a_warning(
+    characters, name, tmp_path, caplog
+):
+    tags = {"SpecificCharacterSet": characters, "PatientName": name}
+    with quiet_pydicom():
+        for data in write_numbered_series(tmp_path / "scans", chest((2.0, 2.0, 4.0)), **tags):
+            del data.AccessionNumber, data.FrameOfReferenceUID, data.SliceThickness, data.StudyID
+            data.PatientSex, data.PatientBirthDate = "UNKNOWN", "00000000"
+            data.StudyDate, data.StudyTime = "2024.03.01", "12:30:00"
+            data.save_as(data.filename)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        _, files = predict(detector([*MARKS, [-95, 0, 0, 5, 0.6]]), tmp_path)
+    assert name not in f"{[str(one.message) for one in caught]} {caplog.text}"
     assert [list_errors(file) for file in files.values()] == [[], []]
-    assert pydicom.dcmread(files["SR"]).PatientName == "Müller^Jörg"
+    for data in map(pydicom.dcmread, files.values()):
+        assert (data.PatientName, data.StudyDate) == (name, "20240301")
+
+
+def test_scans_that_were_moved_are_not_refused_for_the_date_of_their_results(tmp_path):
+    SERIES["plain"](tmp_path / "scans")
+    predict(detector(), tmp_path)
+    for path in list((tmp_path / "scans").iterdir()):
+        path.rename(path.with_suffix(".ima"))
+    assert predict(detector(), tmp_path)[0].accepted
 
 
 def test_a_scan_that_is_no_series_keeps_its_other_results_and_says_so(tmp_path):

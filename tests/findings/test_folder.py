@@ -59,6 +59,19 @@ def test_batches_add_up_and_a_refused_scan_is_listed_until_it_is_mended(scans, o
     assert "not searched" not in (out / "index.html").read_text()
 
 
+def test_a_scan_that_is_replaced_by_a_refused_one_is_no_longer_called_clear(scans, out):
+    detector([]).predict_to_folder(scans, out)
+    (scans / "a.nii").write_bytes(b"not a scan")
+    detector([]).predict_to_folder(scans, out)
+    assert [row["result"] for row in rows_in(out / "summary.csv")] == ["not searched"]
+
+
+def test_a_long_id_in_another_script_gets_its_files(scans, out):
+    (scans / "a.nii").rename(scans / f"{'томография ' * 8}.nii")
+    (scan,) = detector().predict_to_folder(scans, out).scans
+    assert (scan.result, len(list((out / "pictures").iterdir()))) == ("2 findings", 8)
+
+
 def test_another_threshold_replaces_the_findings_and_their_pictures(scans, out):
     detector().predict_to_folder(scans, out)
     detector().predict_to_folder(scans, out, threshold=0.8)
@@ -173,9 +186,21 @@ def test_a_changed_roi_takes_the_place_of_its_mark(markups, scans, apart):
 
 def test_a_deleted_point_is_rejected_although_its_roi_is_left(markups, scans):
     del markups[0]["controlPoints"][1]
+    markups[2]["size"][0] += 1
     write_markups(scans / "a.mrk.json", *markups)
     case = index_labels(scans).cases["a"]
     assert (case.nodules, case.rejected) == ([LEFT], [MARKS[1][:4]])
+
+
+def test_an_roi_that_is_moved_to_another_lesion_leaves_a_rejected_mark(markups, scans):
+    first_place, markups[2]["center"] = markups[2]["center"], [-40, 20, 20]
+    write_markups(scans / "a.mrk.json", *markups)
+    case = index_labels(scans).cases["a"]
+    assert [row[:3] for row in case.nodules + case.rejected] == [
+        [-40, 20, 20],
+        LEFT[:3],
+        first_place,
+    ]
 
 
 def test_a_deleted_roi_is_rejected_if_its_file_keeps_others(markups, scans):

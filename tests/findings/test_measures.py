@@ -63,7 +63,7 @@ def test_a_lung_that_reaches_across_the_midline_keeps_its_side():
     [
         (
             lambda: chest((1.2, 1.2, 5.0)),
-            "slices are 5 mm thick, and the model was trained on 1 to 2",
+            "slices are 5 mm thick or apart, and the model was trained on 1 to 2",
         ),
         (lambda: chest(lungs=False), "little or no lung"),
         (lambda: chest()[:, :, 20:], "cut off at the bottom."),
@@ -87,6 +87,22 @@ def test_thick_slices_are_noticed_even_if_they_overlap(tmp_path):
         data.SliceThickness = 5
         data.save_as(data.filename)
     assert "slices are 5 mm thick" in detector().predict(tmp_path).notes[0]
+
+
+def test_a_gap_that_could_hide_a_nodule_is_noticed(tmp_path):
+    for data in write_numbered_series(tmp_path, chest())[19:23]:
+        (tmp_path / data.filename).unlink()
+    assert detector([]).predict(tmp_path).summary == "inconclusive"
+
+
+def test_one_lung_alone_and_a_cut_through_emphysema_are_noticed():
+    values, spacing_mm = sitk.GetArrayFromImage(chest()), np.array([3, 1.8, 1.8])
+    assert survey_lungs(values[:, :, 75:], spacing_mm).cut_off == ["side"]
+    one_removed = np.where((np.arange(150) < 75) & (values == -850), 40, values)
+    assert survey_lungs(one_removed, spacing_mm).cut_off == []
+    assert survey_lungs(np.where(values == -850, -980, values)[25:], spacing_mm).cut_off == [
+        "bottom"
+    ]
 
 
 def test_models_without_a_range_still_notice_lungs_that_are_cut_off():

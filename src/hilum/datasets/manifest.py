@@ -116,7 +116,7 @@ class ScanRecord(BaseModel):
     size: list[int] = []
     spacing_mm: list[float] = []
     bounds_mm: list[list[float]] = []  # the lowest and the highest corner
-    thickness_mm: float = 0  # of the slices, if the header gives it
+    thickness_mm: float = 0  # of a series' slices, or their widest gap if that is more
     lungs_ml: float | None = None  # None unless it is a CT volume
     lungs_cut_off: list[str] = []  # any of top, bottom and side
     slice_numbers: PackedSliceNumbers | None = None  # in detection

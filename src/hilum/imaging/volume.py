@@ -25,7 +25,7 @@ class Volume:
     is_oriented: bool = True  # False if the header does not say which way the patient lies
     is_series: bool = False  # of DICOM slices, whose voxel order is the reader's choice
     slice_numbers: SliceNumbers | None = None  # None where they count along the image's third axis
-    thickness_mm: float = 0  # of the slices, if the header gives it. They may overlap
+    thickness_mm: float = 0  # of a series' slices, or their widest gap if that is more
     study_date: str = ""  # as 2024-03-01
     description: str = ""  # the series' number and description, without the patient's name
 

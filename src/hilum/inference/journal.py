@@ -33,7 +33,9 @@ class JournalState(BaseModel):
 
     # In the order of the table's rows. None keeps a case's place.
     results: dict[str, CaseResult | None] = {}
-    refusals: dict[str, dict[str, Any]] = {}  # what the command last said of each refused case
+    refusals: dict[
+        str, dict[str, Any] | None
+    ] = {}  # what the command last said of each refused case
     tables: dict[str, TableState] = {}  # and the other files about all cases
     kills: dict[str, int] = {}  # how often a process died during each piece of work
 

@@ -91,6 +91,8 @@ class OutputFolder:
             and set(files) <= set(earlier.files)
             and present == own
         )
+        if is_finished:
+            self._set_refusal(self._key(case), None)
         return earlier if is_finished else None
 
     def require_one_model(self, model: str, cases: Set[str]) -> None:
@@ -114,11 +116,10 @@ class OutputFolder:
         )
 
     def note_refusal(self, case: str, report: dict[str, Any]) -> None:
-        """Keep why a case has no result, for the overview."""
+        """Show in the overview why a case has no result. A clash leaves the earlier one there."""
         key = self._key(case)
-        is_new = self._state.results.get(key) is None and self._state.refusals.get(key) != report
-        if self._writer.overview and is_new:
-            self._journal.stage(JournalState(refusals={key: report}))
+        if not (self._state.results.get(key) and ADVICE in report["reason"]):
+            self._set_refusal(key, report)
 
     def kills(self, work: str) -> int:
         """Return how often a process has died during this work."""
@@ -149,8 +150,7 @@ class OutputFolder:
             result.files = {p.relative_to(draft).as_posix(): hash_file(p) for p in paths}
             present = {name: checksum(self._path / name) for name in result.files}
             changed = [name for name in present if present[name] != result.files[name]]
-            # The same marks may be written again, at another threshold or with a later date.
-            own = earlier.files if earlier and _is_same_work(earlier, result) else {}
+            own = _list_replaceable(earlier, result) if earlier else {}
             if taken := [name for name in changed if present[name] not in (None, own.get(name))]:
                 self._require_overwrite(f"{self._path / taken[0]} exists and has other content")
             outdated = self._supersede(earlier, result)
@@ -158,6 +158,7 @@ class OutputFolder:
             for name in changed:
                 sync(draft / name)
                 (self._path / name).parent.mkdir(parents=True, exist_ok=True)
+            self._set_refusal(key, None)
             # The journal comes first, so that no file is ever here without its record.
             self._journal.save(JournalState(results={key: result}))
             for name in changed:
@@ -176,7 +177,8 @@ class OutputFolder:
         if self._table and results:
             content = self._table.join(result.rows for result in results.values())
             self._replace(self._table.name, content, self._table.header)
-        reports = self._state.refusals | {key: result.report for key, result in results.items()}
+        reports = {key: result.report for key, result in results.items()}
+        reports |= {key: report for key, report in self._state.refusals.items() if report}
         if self._writer.overview and reports:
             scans = [reports[key] for key in self._state.results if key in reports]
             digest = max((result.model for result in results.values()), default="")
@@ -219,6 +221,10 @@ class OutputFolder:
             result.files |= rest
             return []
         return [self._path / name for name in rest] if self._overwrite else []
+
+    def _set_refusal(self, key: str, report: dict[str, Any] | None) -> None:
+        if self._writer.overview and self._state.refusals.get(key) != report:
+            self._journal.stage(JournalState(refusals={key: report}))
 
     def _count_kill(self) -> None:
         if work := os.read(self._lock, 1024).decode(errors="replace"):
@@ -286,6 +292,14 @@ class OutputFolder:
 def _table_state(name: str, header: str, *checksums: str | None) -> JournalState:
     state = TableState(header=header, checksums=[sha for sha in checksums if sha])
     return JournalState(tables={name: state})
+
+
+def _list_replaceable(earlier: CaseResult, result: CaseResult) -> dict[str, str]:
+    """Return the earlier files that may differ although the model's answer is the same."""
+    if _is_same_work(earlier, result):  # as at another threshold
+        return earlier.files
+    dated = {name: sha for name, sha in earlier.files.items() if name.endswith(".dcm")}
+    return dated if earlier.model == result.model else {}
 
 
 def _is_same_work(one: CaseResult, other: CaseResult) -> bool:

@@ -41,7 +41,12 @@ class TrainingRange(BaseModel):
             return []
         remarks = []
         for what, size_mm, span, factor in (
-            ("slices are {:.3g} mm thick", _measure_slices(record), self.slice_mm, THICKER),
+            (
+                "slices are {:.3g} mm thick or apart",
+                _measure_slices(record),
+                self.slice_mm,
+                THICKER,
+            ),
             ("pixels are {:.3g} mm wide", _measure_pixels(record), self.pixel_mm, COARSER),
         ):
             if span and size_mm > factor * span[1]:

@@ -41,8 +41,15 @@ class WrittenBox(NamedTuple):
     size_mm: Point
 
     def is_changed_in(self, markup: Markup) -> bool:
-        moved_mm = math.dist(markup.to_lps(markup.center), self.centre_mm) if markup.center else 0
-        return max(moved_mm, math.dist(markup.size or self.size_mm, self.size_mm)) > LEAST_MOVE_MM
+        resized_mm = math.dist(markup.size or self.size_mm, self.size_mm)
+        return max(self._measure_move(markup), resized_mm) > LEAST_MOVE_MM
+
+    def is_abandoned_in(self, markup: Markup) -> bool:
+        """Tell whether it was moved to another lesion, and so was on none."""
+        return self._measure_move(markup) > max(self.size_mm)
+
+    def _measure_move(self, markup: Markup) -> float:
+        return math.dist(markup.to_lps(markup.center), self.centre_mm) if markup.center else 0
 
 
 def label_mark(rank: int, probability: float, diameter_mm: float) -> str:

@@ -90,6 +90,8 @@ def parse_reading(path: Path) -> Reading | None:
             scan, has_hilums = box.scan, True
             if box.is_changed_in(markup):
                 boxes += [replace(mark, rank=box.rank) for mark in _read_markup(markup)]
+            if box.is_abandoned_in(markup):
+                marks.append(Mark(box.centre_mm, measure_box(box.size_mm), "rejected"))
         elif is_hilums(markup):
             review, has_hilums = find_review(markup, kept), True
             marks += [replace(_read_point(markup, p), rank=rank) for rank, p in review.accepted]
@@ -108,7 +110,9 @@ def parse_reading(path: Path) -> Reading | None:
 def _apply_boxes(readings: dict[str, Reading]) -> list[tuple[str, Mark]]:
     """Return a scan's marks with their files, and each changed ROI in the place of its point."""
     marks = [(key, mark) for key, reading in readings.items() for mark in reading.marks]
-    boxes = {box.rank: box for reading in readings.values() for box in reading.boxes}
+    dropped = {mark.rank for _, mark in marks if mark.role != "nodule"}
+    changed = (box for reading in readings.values() for box in reading.boxes)
+    boxes = {box.rank: box for box in changed if box.rank not in dropped}
     reader = next((key for key, mark in marks if mark.rank), next(iter(readings)))
     kept = [(key, mark) for key, mark in marks if mark.rank not in boxes]
     return kept + [(reader, box) for box in boxes.values()]

@@ -34,7 +34,7 @@ class LoadedStack:
     volume: sitk.Image | None = None  # in its file's own voxel order
     notes: list[str] = field(default_factory=list)
     is_series: bool = False
-    thickness_mm: float = 0  # of the slices, if the header gives it
+    thickness_mm: float = 0
 
 
 def read_stack(scan: ScanInput, *, is_ct: bool = True) -> LoadedStack:

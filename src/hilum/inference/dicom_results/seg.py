@@ -18,7 +18,7 @@ from hilum.imaging.io.dicom.frames import Frame
 from hilum.imaging.io.dicom.label_files import list_items
 from hilum.imaging.io.dicom.layouts import compute_normal
 from hilum.imaging.resampling import compute_world_bounds
-from hilum.inference.dicom_results.source import UNVERIFIED, SourceSeries, list_instances, to_ascii
+from hilum.inference.dicom_results.source import UNVERIFIED, SourceSeries, list_instances
 
 # Codes are spelt out, since pydicom's dictionary of them is slow to load.
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
@@ -80,7 +80,7 @@ def build_seg(
         **series.identify("SEG", title),
     )
     _refer_to_sources(seg, list(planes))
-    seg.ImageComments = to_ascii(" ".join([UNVERIFIED, *series.remarks]))[:LONGEST_COMMENT]
+    seg.ImageComments = " ".join([UNVERIFIED, *series.remarks])[:LONGEST_COMMENT]
     for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
         item.DimensionOrganizationUID = series.make_uid("dimensions")
     return seg
@@ -130,7 +130,7 @@ def _measure_step(series: SourceSeries) -> float:
 
 
 def _describe(series: SourceSeries, number: int, segment: Segment) -> hd.seg.SegmentDescription:
-    label = to_ascii(segment.label).replace("\\", "/")[:LONGEST_LABEL]
+    label = segment.label.replace("\\", "/")[:LONGEST_LABEL]
     return hd.seg.SegmentDescription(
         number,
         label,

@@ -1,5 +1,6 @@
 """The series that a result refers to, and the identity of the objects that are made from it."""
 
+import re
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -38,6 +39,7 @@ REQUIRED: dict[str, Callable[[str], object]] = {
     "StudyTime": TM,
     "PatientSex": hd.PatientSexValues,
 }
+UTF_8 = "ISO_IR 192"
 FIRST_SERIES_NUMBER = 9001  # after those of any scanner
 
 
@@ -79,11 +81,6 @@ class SourceSeries:
 def list_instances(slices: Iterable[Frame]) -> list[Dataset]:
     """Return the headers of the files that hold the slices."""
     return list({one.path: one.header for one in slices}.values())
-
-
-def to_ascii(text: str) -> str:
-    """Make a text fit any character set, as a result keeps that of its scan."""
-    return text.encode("ascii", "replace").decode()
 
 
 def write_dicom_results(
@@ -133,10 +130,15 @@ def _note_absence(case: OutputCase, notes: list[str], cause: str) -> None:
 def _repair_headers(series: SourceSeries) -> None:
     """Mend, in memory, the header that results copy their patient and study from."""
     first = series.slices[0].header
+    first.remove_private_tags()
+    first.decode()
+    first.SpecificCharacterSet = UTF_8  # highdicom refuses several others
     first.FrameOfReferenceUID = first.get("FrameOfReferenceUID") or series.make_uid("frame")
     for name, check in REQUIRED.items():
-        if not _is_valid(read_text(first, name), check):
-            first.add_new(name, dictionary_VR(name), "")
+        text = read_text(first, name)
+        if check in (DA, TM):  # old scanners wrote 2024.03.01 and 12:30:00
+            text = re.sub("[-.]" if check is DA else ":", "", text)
+        first.add_new(name, dictionary_VR(name), text if _is_valid(text, check) else "")
 
 
 def _is_valid(text: str, check: Callable[[str], object]) -> bool:

@@ -1,4 +1,4 @@
-"""Keeping pydicom quiet while Hilum reads, as its warnings and logs may quote patients' details."""
+"""Keeping the DICOM libraries quiet, as their warnings and logs may quote patients' details."""
 
 import logging
 import threading
@@ -24,9 +24,10 @@ def quiet_pydicom() -> Iterator[None]:
         if _readers == 0:
             _restore.enter_context(pydicom.config.disable_value_validation())
             _restore.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("ignore", module=r"pydicom|hilum\.imaging\.io\.dicom")
-            _restore.callback(pydicom.config.logger.setLevel, pydicom.config.logger.level)
-            pydicom.config.logger.setLevel(logging.CRITICAL)
+            warnings.filterwarnings("ignore", module=r"pydicom|highdicom|hilum\..*dicom")
+            for logger in map(logging.getLogger, ("pydicom", "highdicom")):
+                _restore.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.CRITICAL)
         _readers += 1
     try:
         yield

@@ -71,7 +71,8 @@ def read_series(paths: Sequence[Path]) -> Volume:
     image.SetOrigin((positions_mm[0] + corner_mm @ axes[:2]).tolist())
     image.SetSpacing([*pixel_mm, even_mm[1]])
     image.SetDirection(axes.T.ravel().tolist())
-    volume = Volume(image, notes, other_unit, thickness_mm=max(f.thickness_mm for f in frames))
+    thickness_mm = max(np.diff(depths_mm).max().round(3), *(f.thickness_mm for f in frames))
+    volume = Volume(image, notes, other_unit, thickness_mm=thickness_mm)
     with quiet_pydicom():
         volume.slice_numbers = _number_slices(_order_slices(frames))
         volume.description = _describe(frames[0].header)

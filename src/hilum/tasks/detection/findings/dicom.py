@@ -21,7 +21,6 @@ from hilum.inference.dicom_results.seg import LUNG, Segment, build_seg, paint_sl
 from hilum.inference.dicom_results.source import (
     UNVERIFIED,
     SourceSeries,
-    to_ascii,
     write_dicom_results,
 )
 from hilum.tasks.detection.findings.records import Finding, Reading
@@ -165,7 +164,7 @@ def _build_content(
     evaluations.ContentSequence = sr.ContentSequence(
         [
             sr.CodeContentItem(SUMMARY, summary, "CONTAINS"),
-            *(sr.TextContentItem(COMMENT, to_ascii(text), "CONTAINS") for text in comments),
+            *(sr.TextContentItem(COMMENT, text, "CONTAINS") for text in comments),
         ]
     )
     report[0].ContentSequence.append(evaluations)
@@ -174,4 +173,4 @@ def _build_content(
 
 def _to_pixels(image: Frame, points_mm: ArrayLike) -> Floats:
     along_mm = np.subtract(points_mm, image.position_mm) @ image.layout[:6].reshape(2, 3).T
-    return np.asarray(along_mm / image.layout[6:8] + PIXEL_CENTRE)
+    return np.clip(along_mm / image.layout[6:8] + PIXEL_CENTRE, 0, image.layout[8:])

@@ -73,7 +73,7 @@ def _build_roi(scan: str, rank: int, finding: Finding) -> dict[str, Any]:
     box = WrittenBox(scan, rank, as_point(centre_mm.round(3)), as_point(size_mm.round(3)))
     return {
         "type": "ROI",
-        "name": f"Finding {rank}",
+        "name": f"{scan} finding {rank}",
         "coordinateSystem": "LPS",
         "locked": False,
         "roiType": "Box",

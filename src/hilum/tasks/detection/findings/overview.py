@@ -1,5 +1,6 @@
 """The files about all scans of a folder: findings.csv, summary.csv and index.html."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from hilum.tasks.detection.findings.records import Finding, Reading
 
 FINDINGS, SUMMARY, PAGE = FILES = "findings.csv", "summary.csv", "index.html"
 MEASURES = ["slice", "side", "volume_mm3", "long_axis_mm", "short_axis_mm", "mean_hu"]
+LONGEST_NAME = 236  # with its ending, within the 255 bytes that file systems allow
 TEMPLATE = Path(__file__).parents[1] / "templates" / "findings.html"
 
 
@@ -47,7 +49,10 @@ class Entry(Reading):
 
 def name_files(scan: str) -> str:
     """Return what a scan's files are named after."""
-    return quote(scan, safe=" ")
+    name = quote(scan, safe=" ")
+    if len(name) <= LONGEST_NAME:
+        return name
+    return f"{name[: LONGEST_NAME - 17]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
 def build_overview(digest: str, scans: Sequence[Mapping[str, Any]]) -> dict[str, str]:
