@@ -54,7 +54,10 @@ RUN pip install ${TORCH} \
     && grep -v '^torch' /opt/constraints.txt >/tmp/others.txt \
     && pip install --constraint /tmp/others.txt scikit-learn timm
 COPY --from=code /code /
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver in /usr/local/nvidia, and leaves it to the image to look there.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    PATH=$PATH:/usr/local/nvidia/bin
 USER 10001:10001
 
 FROM train AS ensemble

@@ -14,7 +14,7 @@ TEST_TOOLS := .tools/minio .tools/seaweedfs .tools/promtool .tools/orthanc .tool
 export PATH := $(PATH):$(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/seaweedfs/bin:$(CURDIR)/.tools/promtool/usr/bin
 export PATH := $(PATH):$(CURDIR)/.tools/orthanc/usr/sbin:$(CURDIR)/.tools/dciodvfy/usr/bin
 
-.PHONY: install demo check test lint test-quick test-local test-cluster test-images benchmark-controller images reference
+.PHONY: install demo check test lint test-quick test-local test-cluster test-images test-cuda-image benchmark-controller images reference
 
 install: .venv/.installed
 
@@ -54,8 +54,12 @@ test-cluster: .venv/.dev-installed
 benchmark-controller: .venv/.dev-installed
 	$(IN_CLUSTER) $(BIN)/python -m benchmarks.controller
 
-test-images: .tools/cluster .tools/prometheus $(TEST_TOOLS)
+test-images: .tools/cluster .tools/helm4 .tools/prometheus $(TEST_TOOLS)
 	$(CLUSTER)/build-images
+
+# Not part of `make test`, as it needs several minutes and 15 GB of disk.
+test-cuda-image:
+	$(CLUSTER)/check-cuda-image
 
 # make images REPOSITORY=registry.example.org/hilum [TAG=…] [TORCH=…] [BASE_IMAGE=…] [PUSH=]
 PUSH ?= yes
@@ -91,6 +95,9 @@ reference: .venv/.dev-installed
 
 .tools/cluster:
 	$(CONDA) "$(CURDIR)/$@" $(CLUSTER_PROGRAMS)
+
+.tools/helm4:
+	$(CONDA) "$(CURDIR)/$@" kubernetes-helm=4.2.0
 
 # Debian's server cannot discover pods, and conda-forge's comes without promtool.
 .tools/prometheus:

@@ -1,11 +1,11 @@
-# Example values for a GPU cluster, with the trial MinIO of deploy/minio.yaml.
+# Example values for a GPU cluster, with the trial S3 server of deploy/seaweedfs.yaml.
 images:
   registry: registry.example.org
   repository: hilum
 
 store:
   uri: s3://hilum/store
-  endpoint: http://minio:9000
+  endpoint: http://seaweedfs:8333
   addressing: path
   credentialsSecret: hilum-s3
 

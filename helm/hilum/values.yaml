@@ -15,7 +15,7 @@ images:
 store:
   # Required: where results are kept, as s3://bucket/prefix.
   uri: ""
-  # URL of MinIO or another S3-compatible server. Empty means Amazon S3.
+  # URL of an S3-compatible server, such as SeaweedFS or MinIO. Empty means Amazon S3.
   endpoint: ""
   region: ""
   # Whether the bucket's name goes in the URL's path or host name: auto, path or virtual.
@@ -23,7 +23,7 @@ store:
   # The name of an existing Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
   credentialsSecret: ""
   # In place of a Secret: annotations that give the service accounts of the controller and the
-  # Jobs a cloud identity.
+  # Jobs a cloud identity. For EKS Pod Identity or a node's role, leave both empty.
   workloadIdentity: {}
   # For a private certificate authority: the name of an existing ConfigMap whose key ca.crt holds
   # the authority's certificate.
@@ -54,7 +54,7 @@ controller:
   replicas: 1
   resources:
     requests: {cpu: 50m, memory: 200Mi}
-    limits: {memory: 512Mi}
+    limits: {cpu: 1, memory: 512Mi}
   nodeSelector: {}
   tolerations: []
 
@@ -96,6 +96,7 @@ jobs:
   podAnnotations: {}
 
 # The user and groups that all pods run as. They must be able to read the data volumes.
+# On OpenShift, which assigns its own, set `user: null`.
 user:
   runAsUser: 10001
   runAsGroup: 10001

@@ -2,6 +2,7 @@
 
 import math
 import os
+import socket
 from pathlib import Path
 from typing import Literal
 
@@ -51,6 +52,11 @@ def read_settings() -> Settings:
         problem = error.errors()[0]
         name = f"HILUM_{problem['loc'][0]}".upper()
         raise RefusalError(f"{name}={problem['input']}: {problem['msg']}.") from None
+
+
+def find_any_address() -> str:
+    """Return the address on which a server is reached by both IPv4 and, if there is one, IPv6."""
+    return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
 
 
 def count_usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -31,6 +31,11 @@ def cluster(tmp_path_factory, phantoms):
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def helm4(cluster):
+    return os.environ.get("HILUM_TEST_HELM4") or pytest.skip("HILUM_TEST_HELM4 is not set")
+
+
 @pytest.fixture(autouse=True)
 def _no_run_outlives_its_test(cluster):
     yield

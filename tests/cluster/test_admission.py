@@ -6,20 +6,14 @@ import pytest
 from pydantic import ValidationError
 
 from hilum.spec.run import TrainingRun
-from tests.support.cluster import CHART, eventually, tiny_document
+from tests.support.cluster import eventually, tiny_document
 from tests.support.commands import ROOT
 
 DRY = ["--dry-run=server", "--validate=strict"]
 
 
-def test_the_jobs_and_the_example_values_are_accepted(cluster):
+def test_the_example_jobs_are_accepted(cluster):
     cluster.kubectl("apply", "--filename", ROOT / "jobs", *DRY)
-    example = ["--values", ROOT / "deploy/values-gpu.yaml"]
-    cluster.call("helm", "lint", "--strict", CHART, *example)
-    rendered = cluster.call("helm", "template", "hilum", CHART, *example, "--no-hooks").stdout
-    assert (
-        "PodSecurity" not in cluster.kubectl("apply", "--filename=-", *DRY, stdin=rendered).stderr
-    )
 
 
 def test_kubectl_explains_each_setting(cluster):
@@ -77,18 +71,3 @@ def test_job_pods_have_no_token_and_the_controller_no_secrets(cluster):
     assert not may("controller", "create", "jobs", "--namespace=default")
     assert not may("job", "get", "pods")
     assert not may("submitter", "create", "jobs")
-
-
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ("store.urii=s3://a", "urii"),
-        ("store.uri=/tmp", "does not match"),
-        ("store.workloadIdentity.role=a", "exactly one of"),
-        ("store.caConfigMap=ca", "must start with https"),
-        ("images.repository=", "Set images.repository"),
-    ],
-)
-def test_wrong_values_fail_with_a_sentence(cluster, setting, message):
-    values = ["--values", ROOT / "deploy/values-gpu.yaml", "--set", setting]
-    assert message in cluster.call("helm", "template", "a", CHART, *values, check=False).stderr

@@ -66,15 +66,25 @@ def test_a_nan_loss_a_stall_and_a_full_scratch_space_are_named(cluster):
     cluster.start("nan", "training.learningRates=1e12")
     cluster.start("hung", LONG, "resources.stallTimeoutS=60")
     cluster.python_in(cluster.training_pod("hung"), FIND_THE_TRAINER + "trainer.suspend()")
-    cluster.start("cramped", LONG, "resources.steps.train.scratchGib=0.05")
-    cluster.python_in(cluster.training_pod("cramped"), "open('/tmp/a', 'wb').write(bytes(10**8))")
+    little = "resources.steps.train.scratchGib=0.05"
+    cluster.start("cramped", LONG, little)
+    cluster.start("in-line", LONG, little, "placement.queue=a")  # its limit is set another way
+
+    def admit_until_it_trains():
+        for job in cluster.from_run("jobs", "in-line"):
+            if job["spec"]["suspend"]:
+                cluster.admit(job["metadata"])
+        return cluster.from_run("pods", "in-line", "train")
+
+    eventually(admit_until_it_trains)
+    for name in ("cramped", "in-line"):
+        cluster.python_in(cluster.training_pod(name), "open('/tmp/a', 'wb').write(bytes(10**8))")
 
     status = cluster.until("nan", phase="Failed", reason="Diverged")
     assert step(status, "train")["reason"] == "Diverged"
     assert "stallTimeoutS" in cluster.until("hung", phase="Failed", reason="Stalled")["message"]
-    assert (
-        "scratchGib" in cluster.until("cramped", phase="Failed", reason="OutOfScratch")["message"]
-    )
+    for name in ("cramped", "in-line"):
+        assert "scratchGib" in cluster.until(name, phase="Failed", reason="OutOfScratch")["message"]
 
 
 def test_a_quota_and_a_missing_secret_hold_a_run_up_until_they_are_mended(cluster):
@@ -115,17 +125,6 @@ def test_an_image_that_cannot_be_pulled_is_named(cluster):
         assert "/absent:" in cluster.until("imageless", reason="ImagePullFailed")["message"]
     finally:
         restart_with(good)
-
-
-def test_a_queued_run_waits_for_its_job_to_be_admitted(cluster):
-    cluster.start("queued", "placement.queue=team-a", "split.testSubsets=[9]")
-    cluster.until("queued", phase="Waiting", reason="Queued")
-    (job,) = cluster.from_run("jobs", "queued")
-    assert job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "team-a"
-    cluster.kubectl(
-        "patch", "job", job["metadata"]["name"], "--patch", '{"spec": {"suspend": false}}'
-    )
-    assert step(cluster.until("queued", phase="Failed"), "index")["state"] == "Done"
 
 
 def test_a_lost_node_costs_no_retry(cluster):

@@ -117,7 +117,9 @@ def test_a_training_over_two_pods_completes_even_if_one_is_evicted(cluster):
     assert not any(step.get("failures") for step in status["steps"])
     assert len(logged("wide", "resumed")) == 2
     eventually(
-        lambda: [service["metadata"]["name"] for service in cluster.get("services")] == ["minio"]
+        lambda: (
+            [service["metadata"]["name"] for service in cluster.get("services")] == ["seaweedfs"]
+        )
     )
 
 
@@ -187,24 +189,24 @@ def test_helm_test_passes(cluster):
 
 
 def test_a_data_volume_is_a_source(cluster, phantoms):
-    """MinIO's own claim serves as the volume, and its pod puts the files there."""
+    """The S3 server's own claim serves as the volume, and its pod puts the files there."""
     for path in [phantoms / "annotations.csv", *phantoms.glob("subset[01]/*")]:
         place = f"/data/plain/{path.relative_to(phantoms)}"
         write = ["sh", "-c", f"mkdir -p {place.rpartition('/')[0]} && base64 -d > {place}"]
         cluster.kubectl(
             "exec",
             "-i",
-            "deployment/minio",
+            "deployment/seaweedfs",
             "--",
             *write,
             stdin=b64encode(path.read_bytes()).decode(),
         )
-    cluster.helm_upgrade(values={"dataVolumes": [{"name": "disk", "claim": "minio"}]})
+    cluster.helm_upgrade(values={"dataVolumes": [{"name": "disk", "claim": "seaweedfs"}]})
     try:
         cluster.start("mounted", source="/data/disk/plain")
         assert "2 of 4 scans are refused" in cluster.until("mounted", phase="Failed")["message"]
         link = ["ln", "-s", "/tmp", "/data/plain/scratch"]  # in a step's pod, its own scratch space
-        cluster.kubectl("exec", "deployment/minio", "--", *link)
+        cluster.kubectl("exec", "deployment/seaweedfs", "--", *link)
         cluster.start("linked", source="/data/disk/plain")
         assert "leads out of its data volume" in cluster.until("linked", phase="Failed")["message"]
     finally:

@@ -14,14 +14,14 @@ def marks_in(folder):
 
 
 def with_site_values(page, namespace):
-    """The fixture has done the installation, with TLS for its MinIO."""
+    """The fixture has done the installation, with TLS for its S3 server."""
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     page = page[page.index("\n## 2. ") :]
     for theirs, ours in {
         "--namespace hilum\n": f"--namespace {namespace}\n",
-        "9000:9000": f"{port}:9000",
-        "http://127.0.0.1:9000": f"https://127.0.0.1:{port}",
+        "8333:8333": f"{port}:8333",
+        "http://127.0.0.1:8333": f"https://127.0.0.1:{port}",
     }.items():
         assert page.count(theirs) == 1
         page = page.replace(theirs, ours)

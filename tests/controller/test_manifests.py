@@ -22,11 +22,15 @@ SITE = SiteConfig(
 
 
 def job(kind, runs_as, *changes):
+    return whole_job(kind, runs_as, *changes)["spec"]
+
+
+def whole_job(kind, runs_as, *changes):
     spec = load_run(TINY_RUN, ["resources={device: gpu}", *changes]).spec
     step = Step(name=kind, kind=kind, key="", image="train", runs_as=runs_as)
     return manifests.build_job(
         OWNER, spec, step.sized(spec.resources, scans=9), "uri", "image", SITE
-    )["spec"]
+    )
 
 
 def test_training_gets_its_gpus_and_the_sites_and_the_runs_placement():
@@ -51,6 +55,27 @@ def test_a_pod_is_told_its_scratch_limit():
     for changes, gib in (([], "20.0"), (["resources.steps.train.scratchGib=3"], "3.0")):
         (container,) = job("train", "torchrun", *changes)["template"]["spec"]["containers"]
         assert {"name": "HILUM_SCRATCH_GIB", "value": gib} in container["env"]
+
+
+def test_a_queued_job_asks_for_nothing_that_a_plain_queue_lacks():
+    pod = job("train", "torchrun", "placement.queue=a", "resources.device=cpu")["template"]["spec"]
+    assert [set(part) for part in pod["containers"][0]["resources"].values()] == [
+        {"cpu", "memory"}
+    ] * 2
+    assert pod["volumes"][0] == {"name": "scratch", "emptyDir": {"sizeLimit": "20480Mi"}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "runs_as", "change", "fewest"),
+    [
+        ("preprocess", "shards", "resources.preprocessShards=8", "1"),
+        ("preprocess", "shards", "resources.preprocessShards=1", None),  # Kueue would reject it
+        ("train", "torchrun", "resources.nodes=2", None),
+    ],
+)
+def test_only_shards_may_be_admitted_in_part(kind, runs_as, change, fewest):
+    metadata = whole_job(kind, runs_as, "placement.queue=a", change)["metadata"]
+    assert metadata["annotations"].get(manifests.FEWEST_PODS_ANNOTATION) == fewest
 
 
 def test_each_shard_of_a_prediction_gets_a_gpu():

@@ -21,7 +21,8 @@ def pod(phase, step=FIRST, metadata=None, state=None, **status):
         "metadata": {"name": "pod", "uid": "pod", "annotations": {"hilum.dev/step": step}}
         | (metadata or {}),
         "spec": {"containers": [{"image": "image"}]},
-        "status": {"phase": phase, "containerStatuses": [{"state": state or {}}], **status},
+        "status": {"phase": phase, "containerStatuses": [{"name": "step", "state": state or {}}]}
+        | status,
     }
 
 
@@ -92,7 +93,9 @@ def test_a_named_failure_is_not_tried_again_and_the_other_fold_goes_on(
 
 
 def test_an_unnamed_error_is_retried_until_the_retries_are_spent(scene):
-    crashed = pod("Failed", state={"terminated": {"message": "a log\nits last line\n"}})
+    crashed = pod(
+        "Failed", state={"terminated": {"exitCode": 1, "message": "a log\nits last line\n"}}
+    )
     assert [fail(scene, crashed).state for _ in range(3)] == ["Waiting", "Waiting", "Failed"]
     assert scene.step(FIRST).message == "its last line"
 
@@ -162,6 +165,21 @@ def test_a_sandbox_that_cannot_start_is_named(scene):
     scene.jobs[FIRST] = replace(scene.jobs[FIRST], pods=[stuck], warnings=[event])
     scene.reconcile()
     assert (scene.status.phase, scene.status.reason) == ("Waiting", "CannotStart")
+
+
+@pytest.mark.parametrize(
+    ("phase", "holding"),
+    [
+        ("Running", {"Reconciling"}),
+        ("Waiting", {"Reconciling"}),
+        ("Suspended", {"Suspended"}),
+        ("Failed", {"Failed", "Stalled"}),
+        ("Complete", {"Complete", "Ready"}),
+    ],
+)
+def test_each_phase_has_the_conditions_that_flux_and_helm_read(scene, phase, holding):
+    shown = build_status_view(scene.status.model_copy(update={"phase": phase}), OWNER, NOW)
+    assert {c["type"] for c in shown["conditions"] if c["status"] == "True"} == holding
 
 
 def test_the_status_of_a_thousand_steps_stays_small_and_shows_the_failed():

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from hilum.controller import manifests
-from hilum.controller.diagnosis import JobView, find_condition
+from hilum.controller.diagnosis import JobView
+from hilum.controller.pods import find_condition
 from hilum.controller.reconcile import BACKOFF, Observation, reconcile
 from hilum.errors import DiskFullError, HilumError, StoreUnavailableError
 from hilum.runs.planner import make_plan

@@ -40,6 +40,20 @@ def reported(capsys, target, *sources):
     return json.loads(capsys.readouterr().out)
 
 
+def test_a_folder_of_cc_cciis_archives_comes_in_as_its_classes(folder, tmp_path):
+    archives = {
+        "COVID19-1.zip": "NCP/1/10/0000.png",
+        "NCP/COVID19-2.zip": "NCP/2/20/0000.png",
+        "CP-1.zip": "CP/3/30/0000.png",
+        "Normal-27.zip": "Normal/4/40/0000.png",
+    }
+    (tmp_path / "download/NCP").mkdir(parents=True)
+    for name, member in (archives | {"Normal-5.zip": "Normal/one patient.png"}).items():
+        write_zip(tmp_path / "download" / name, {member: b"x"})
+    bring(folder, tmp_path / "download")
+    assert set(contents(folder)) == {*archives.values(), "Normal-5/Normal/one patient.png"}
+
+
 def test_luna16_comes_in_as_it_is_published(phantoms, folder, tmp_path, capsys):
     files = contents(open_store(str(phantoms)))
     for subset in (f"subset{n}" for n in range(4)):

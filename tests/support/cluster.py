@@ -1,4 +1,4 @@
-"""A namespace with the chart and the trial MinIO in it, driven through kubectl and helm."""
+"""A namespace with the chart and the trial S3 server in it, driven through kubectl and helm."""
 
 import json
 import os
@@ -111,6 +111,11 @@ class Cluster:
 
         return eventually(look, describe=lambda: self.status(name))
 
+    def admit(self, job, **spec):
+        """Do as Kueue does, given a Job's metadata."""
+        patch = json.dumps({"spec": {"suspend": False} | spec})
+        self.kubectl("patch", "job", job["name"], "--patch", patch)
+
     def evict(self, pod):
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
         path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}/eviction"
@@ -129,16 +134,19 @@ def tiny_document(*changes, source="s3://datasets/phantoms"):
 
 @contextmanager
 def installed_cluster(folder, values):
-    """Yields the cluster, and the variables that reach its MinIO from here."""
+    """Yields the cluster, and the variables that reach its S3 server from here."""
     cluster = Cluster(f"hilum-test-{uuid.uuid4().hex[:6]}")
     cluster.kubectl("create", "namespace", cluster.namespace)
     try:
         enforce = "pod-security.kubernetes.io/enforce=restricted"
         cluster.kubectl("label", "namespace", cluster.namespace, enforce)
-        _start_minio(cluster, folder)
+        # With this quota, a pod is rejected unless it states all four.
+        ample = "limits.cpu=1k,requests.cpu=1k,limits.memory=1Pi,requests.memory=1Pi"
+        cluster.kubectl("create", "quota", "ample", f"--hard={ample}")
+        _start_store(cluster, folder)
         cluster.helm_upgrade(values=_values(cluster) | values)
-        cluster.kubectl("rollout", "status", "deployment/minio", "--timeout=5m")
-        forward = ["kubectl", "-n", cluster.namespace, "port-forward", "service/minio", ":9000"]
+        cluster.kubectl("rollout", "status", "deployment/seaweedfs", "--timeout=5m")
+        forward = ["kubectl", "-n", cluster.namespace, "port-forward", "service/seaweedfs", ":8333"]
         with (folder / "forward").open("w") as log, subprocess.Popen(forward, stdout=log) as tunnel:
             try:
                 address = eventually(
@@ -160,20 +168,20 @@ def create_credentials(cluster):
     cluster.kubectl("create", "secret", "generic", "hilum-s3", *literals)
 
 
-def _start_minio(cluster, folder):
+def _start_store(cluster, folder):
     authority = trustme.CA()
-    certificate = authority.issue_cert("minio", "127.0.0.1")
+    certificate = authority.issue_cert("seaweedfs", "127.0.0.1")
     authority.cert_pem.write_to_path(folder / "ca.crt")
     certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
     certificate.private_key_pem.write_to_path(folder / "tls.key")
     pair = ["--cert", folder / "tls.crt", "--key", folder / "tls.key"]
-    cluster.kubectl("create", "secret", "tls", "minio-tls", *pair)
-    cluster.kubectl("create", "configmap", "minio-ca", "--from-file", folder / "ca.crt")
+    cluster.kubectl("create", "secret", "tls", "seaweedfs-tls", *pair)
+    cluster.kubectl("create", "configmap", "seaweedfs-ca", "--from-file", folder / "ca.crt")
     create_credentials(cluster)
 
-    *others, deployment = YAML(typ="safe").load_all(ROOT / "deploy/minio.yaml")
+    *others, deployment = YAML(typ="safe").load_all(ROOT / "deploy/seaweedfs.yaml")
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
-    container["image"] = os.environ.get("HILUM_TEST_MINIO_IMAGE", container["image"])
+    container["image"] = os.environ.get("HILUM_TEST_STORE_IMAGE", container["image"])
     cluster.apply({"apiVersion": "v1", "kind": "List", "items": [*others, deployment]})
 
 
@@ -182,10 +190,10 @@ def _values(cluster):
         "images": {"repository": os.environ["HILUM_TEST_IMAGES"], "tag": "1"},
         "store": {
             "uri": STORE,
-            "endpoint": "https://minio:9000",
+            "endpoint": "https://seaweedfs:8333",
             "addressing": "path",
             "credentialsSecret": "hilum-s3",
-            "caConfigMap": "minio-ca",
+            "caConfigMap": "seaweedfs-ca",
         },
         "jobs": {
             "steps": dict.fromkeys(StepRequests.model_fields, SMALL_POD),

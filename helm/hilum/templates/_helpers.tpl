@@ -5,12 +5,38 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* A string or a whole number as text. Helm would print a large number as 2.0270101e+07. */}}
+{{- define "hilum.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
+{{/* Takes the root context, a suffix and the longest name allowed. A long release name is cut. */}}
+{{- define "hilum.name" -}}
+{{- $release := (index . 0).Release.Name }}
+{{- $room := sub (index . 2) (add1 (len (index . 1))) | int }}
+{{- if gt (len $release) $room }}
+{{- $release = print (trunc (sub $room 6 | int) $release) (sha256sum $release | trunc 6) }}
+{{- end }}
+{{- $release }}-{{ index . 1 }}
+{{- end }}
+
+{{/* Takes the root context, "retrain" or "predict", and the entry's name. */}}
+{{- define "hilum.cronJobName" -}}
+{{ include "hilum.name" (list (index . 0) (print (index . 1) "-" (index . 2)) 52) }}
+{{- end }}
+
+{{- define "hilum.jobEnv" -}}
+{{- range $name, $value := .Values.jobs.env }}
+- {name: {{ $name | quote }}, value: {{ include "hilum.text" $value | quote }}}
+{{- end }}
+{{- end }}
+
 {{/* Takes the root context and a target of the Dockerfile. */}}
 {{- define "hilum.image" -}}
 {{- $root := index . 0 }}
 {{- $images := $root.Values.images }}
 {{- $repository := required "Set images.repository to where you pushed the images." $images.repository }}
-{{- list $images.registry $repository (index . 1) | compact | join "/" }}:{{ $images.tag | default $root.Chart.AppVersion }}
+{{- list $images.registry $repository (index . 1) | compact | join "/" }}:{{ include "hilum.text" (default "" $images.tag) | default $root.Chart.AppVersion }}
 {{- end }}
 
 {{/* What every pod shares. It passes Pod Security "restricted". */}}
@@ -18,7 +44,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 securityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
-  {{- toYaml .Values.user | nindent 2 }}
+  {{- with .Values.user }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 {{- with .Values.images.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -42,8 +70,8 @@ tolerations: {{ toJson .Values.controller.tolerations }}
 
 {{- define "hilum.storeEnv" -}}
 {{- $store := .Values.store }}
-{{- if eq (empty $store.credentialsSecret) (empty $store.workloadIdentity) }}
-{{- fail "Set exactly one of store.credentialsSecret and store.workloadIdentity." }}
+{{- if and $store.credentialsSecret $store.workloadIdentity }}
+{{- fail "Set at most one of store.credentialsSecret and store.workloadIdentity." }}
 {{- end }}
 {{- if and $store.caConfigMap (not (hasPrefix "https://" $store.endpoint)) }}
 {{- fail "store.caConfigMap is set, so store.endpoint must start with https://." }}
@@ -86,7 +114,7 @@ image: {{ include "hilum.image" (list . "controller") }}
 {{ include "hilum.container" . }}
 resources:
   requests: {cpu: 50m, memory: 128Mi}
-  limits: {memory: 256Mi}
+  limits: {cpu: 1, memory: 256Mi}
 volumeMounts:
   - {name: runs, mountPath: /runs, readOnly: true}
 {{- end }}

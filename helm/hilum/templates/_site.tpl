@@ -31,9 +31,7 @@ container:
     {{- include "hilum.storeEnv" . | nindent 4 }}
     - {name: HILUM_METRICS_PORT, value: "8080"}
     - {name: TORCH_ELASTIC_SHUTDOWN_TIMEOUT, value: {{ $jobs.terminationGraceS | quote }}}
-    {{- range $name, $value := $jobs.env }}
-    - {name: {{ $name | quote }}, value: {{ $value | quote }}}
-    {{- end }}
+    {{- include "hilum.jobEnv" . | nindent 4 }}
   {{- if or .Values.store.caConfigMap .Values.dataVolumes }}
   volumeMounts:
     {{- include "hilum.caMount" . | nindent 4 }}

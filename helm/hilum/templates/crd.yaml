@@ -1637,7 +1637,7 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: Complete, Failed, Suspended or AwaitingReview.
+                      description: Complete, Failed, Suspended or AwaitingReview; or Ready, Reconciling or Stalled.
                     status:
                       enum:
                       - 'True'
@@ -1859,6 +1859,10 @@ spec:
                       type: integer
                       description: 'Attempts that cost a retry. Default: 0.'
             description: How far the run has come.
+            default:
+              phase: Waiting
+              observedGeneration: 0
+              conditions: []
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
           message: the name must have at most 63 characters, and no dots

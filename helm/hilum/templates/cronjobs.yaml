@@ -4,7 +4,7 @@
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  name: {{ $.Release.Name }}-{{ $verb }}-{{ $name }}
+  name: {{ include "hilum.cronJobName" (list $ $verb $name) }}
   labels: {{- include "hilum.labels" $ | nindent 4 }}
 spec:
   # A CronJob must have a schedule, even one that is only started by hand.

@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ .Release.Name }}-controller
+  name: {{ include "hilum.name" (list . "controller" 63) }}
   labels:
     {{- include "hilum.labels" . | nindent 4 }}
     app.kubernetes.io/component: controller

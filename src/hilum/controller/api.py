@@ -40,6 +40,7 @@ class Api:
         configuration.retries = 0  # callers retry; the library's retries would multiply timeouts
         configuration.connection_pool_maxsize = 32
         self._client, self.namespace = client.ApiClient(configuration), namespace
+        self._groups = dict(GROUPS)
 
     @classmethod
     def connect(cls, namespace: str | None = None) -> Self:
@@ -84,9 +85,18 @@ class Api:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
 
-    def pod_log(self, pod: str) -> str | None:
+    def discover(self, plural: str, group: str) -> bool:
+        """Tell whether the cluster has `group`, and use its preferred version for `plural`."""
+        with suppress(ApiError):
+            preferred = self.get(f"/apis/{group}")["preferredVersion"]
+            self._groups[plural] = f"apis/{preferred['groupVersion']}"
+        return plural in self._groups
+
+    def pod_log(self, pod: str, container: str) -> str | None:
         with suppress(ApiError, HTTPError):  # the node or the pod may be gone
-            response = self._send("GET", f"pods/{pod}/log", None, TIMEOUT_S, {})
+            response = self._send(
+                "GET", f"pods/{pod}/log", None, TIMEOUT_S, {"container": container}
+            )
             return response.data.decode(errors="replace")
         return None
 
@@ -116,9 +126,11 @@ class Api:
         self, method: str, path: str, body: object, timeout_s: float, query: Object
     ) -> BaseHTTPResponse:
         content = "application/json-patch+json" if method == "PATCH" else "application/json"
+        if plural := path.split("/")[0]:
+            path = f"/{self._groups[plural]}/namespaces/{self.namespace}/{path}"
         request = self._client.param_serialize(
             method,
-            f"/{GROUPS[path.split('/')[0]]}/namespaces/{self.namespace}/{path}",
+            path,
             query_params=list(query.items()),
             header_params={"Content-Type": content},
             body=body,

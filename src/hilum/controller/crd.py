@@ -14,6 +14,8 @@ from hilum.spec.run import RunSpec
 
 KEPT_KEYS = {"type", "enum", "required", "pattern", "minimum", "maximum"}
 KEPT_KEYS |= {"minLength", "maxLength", "minItems", "maxItems", "maxProperties"}
+# Flux and Helm 4 would call a run without a status healthy.
+UNSEEN_STATUS = {"phase": "Waiting", "observedGeneration": 0, "conditions": []}
 COLUMNS = {
     "Phase": "phase",
     "Step": "currentStep",
@@ -76,7 +78,7 @@ def build_crd() -> Object:
             "spec": build_structural_schema(RunSpec)
             | {"description": "What to train or apply, and with what."},
             "status": build_structural_schema(StatusView)
-            | {"description": "How far the run has come."},
+            | {"description": "How far the run has come.", "default": UNSEEN_STATUS},
         },
         "x-kubernetes-validations": [
             {

@@ -2,16 +2,30 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from hilum.controller.api import Object
-from hilum.controller.manifests import ATTEMPT_ANNOTATION, SETTINGS_ANNOTATION, STEP_ANNOTATION
-from hilum.errors import HilumError
+from hilum.controller.kueue import explain_wait
+from hilum.controller.manifests import (
+    ATTEMPT_ANNOTATION,
+    SETTINGS_ANNOTATION,
+    STEP_ANNOTATION,
+    STEP_CONTAINER,
+)
+from hilum.controller.pods import (
+    find_condition,
+    get_annotation,
+    get_phase,
+    get_step_state,
+    is_alive,
+    is_lost,
+    list_containers,
+    outlives_step,
+)
+from hilum.errors import HilumError, pluralise
 from hilum.pipeline.failures import OUT_OF_MEMORY, PEERS_MISSING
 
-# A living kubelet has ended a deleted pod by then; deletionTimestamp includes the grace period.
-KUBELET_PATIENCE = timedelta(seconds=15)
 PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 PENDING_EVENTS = {"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
 NODE_TROUBLE = re.compile(r"Unknown|ContainerStatusUnknown|UnexpectedAdmissionError|OutOf.*")
@@ -28,6 +42,7 @@ class JobView:
     job: Object
     pods: list[Object] = field(default_factory=list)
     warnings: list[Object] = field(default_factory=list)  # events on the Job and its pods
+    workload: Object | None = None  # Kueue's, while the Job is suspended
     failure: HilumError | None = None  # what the step itself recorded
     progress: str | None = None
 
@@ -62,29 +77,12 @@ class JobView:
     def has_running_pod(self) -> bool:
         return any(get_phase(pod) == "Running" for pod in self.pods)
 
-
-def get_annotation(item: Object, key: str) -> str:
-    return str(item["metadata"]["annotations"][key])
-
-
-def get_phase(pod: Object) -> str:
-    return str(pod.get("status", {}).get("phase", "Pending"))
-
-
-def find_condition(item: Object, kind: str, status: str = "True") -> Object | None:
-    conditions = item.get("status", {}).get("conditions", [])
-    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), None)
-
-
-def is_alive(pod: Object, now: datetime) -> bool:
-    return get_phase(pod) in ("Pending", "Running") and not is_lost(pod, now)
-
-
-def is_lost(pod: Object, now: datetime) -> bool:
-    """Tell whether a deleted pod has no kubelet to confirm it. Its Job would wait for ever."""
-    deadline = pod["metadata"].get("deletionTimestamp")
-    overdue = deadline and now > datetime.fromisoformat(deadline) + KUBELET_PATIENCE
-    return bool(overdue) and get_phase(pod) in ("Pending", "Running")
+    @property
+    def has_failed(self) -> bool:
+        if any(outlives_step(pod) and get_phase(pod) == "Failed" for pod in self.pods):
+            return True
+        # A failed Job has no running pod, so if one shows, the news of its end is still to come.
+        return bool(find_condition(self.job, "Failed")) and not self.has_running_pod
 
 
 def diagnose(view: JobView, now: datetime) -> Diagnosis:
@@ -96,13 +94,20 @@ def diagnose(view: JobView, now: datetime) -> Diagnosis:
         if re.search("ephemeral|EmptyDir", message := pod["status"].get("message", "")):
             advice = "Raise the step's scratchGib below resources.steps."
             return Diagnosis("Failed", "OutOfScratch", f"{message.strip()} {advice}")
-    # A failed Job has no running pod, so if one shows, the news of its end is still to come.
-    if (failed := find_condition(view.job, "Failed")) and not view.has_running_pod:
-        return _diagnose_failure(view, failed)
-    if find_condition(view.job, "Complete"):
+    if view.has_failed:
+        return _diagnose_failure(view)
+    held = sum(map(outlives_step, view.pods))
+    if find_condition(view.job, "Complete") or held >= view.job["spec"].get("completions", 1):
         return Diagnosis("Failed", "Error", "Its Job ended without a result.")
+    if held >= view.job["spec"].get("parallelism", 1):
+        return Diagnosis(
+            "Failed",
+            "BlockedBySidecar",
+            "Sidecars keep its finished shards running, so the others cannot start. Use native "
+            f"sidecars, or at most {pluralise(held, 'shard')}.",
+        )
     if view.job["spec"].get("suspend"):
-        return Diagnosis("Waiting", "Queued", "Kueue has not admitted it yet.")
+        return Diagnosis("Waiting", "Queued", explain_wait(view.workload))
 
     pending = [pod for pod in view.pods if get_phase(pod) == "Pending"]
     pending_reason = next(
@@ -126,21 +131,18 @@ def diagnose_rejection(message: str) -> Diagnosis:
     )
 
 
-def _diagnose_failure(view: JobView, failed: Object) -> Diagnosis:
+def _diagnose_failure(view: JobView) -> Diagnosis:
     # The policy fails a Job only for a disruption. Peers that then crash are not to blame.
     stopped_together = view.spans_nodes and any(
         find_condition(pod, "DisruptionTarget") for pod in view.pods
     )
+    failed = find_condition(view.job, "Failed") or {}
     if failed.get("reason") == "PodFailurePolicy" or stopped_together:
         return Diagnosis("Disrupted", "Disrupted", "One of its pods was evicted or preempted.")
 
     failed_pods = list(filter(_is_failed_pod, view.pods))
-    endings = [
-        state["terminated"]
-        for pod in failed_pods
-        for state in _list_container_states(pod)
-        if "terminated" in state
-    ]
+    states = map(get_step_state, failed_pods)
+    endings = [state["terminated"] for state in states if "terminated" in state]
     if any(ending.get("reason") == "OOMKilled" for ending in endings):
         return Diagnosis("Failed", OUT_OF_MEMORY.reason, str(OUT_OF_MEMORY))
     if view.failure:
@@ -155,9 +157,19 @@ def _diagnose_failure(view: JobView, failed: Object) -> Diagnosis:
             )
     if not failed_pods:
         return Diagnosis("Disrupted", "Disrupted", "Its pod was deleted.")
-    messages = [ending["message"] for ending in endings if ending.get("message")]
-    message = messages[0] if messages else failed_pods[0]["status"].get("message")
-    return Diagnosis("Failed", "Error", (message or "Its pod failed.").strip().splitlines()[-1])
+    return Diagnosis("Failed", "Error", _find_last_words(failed_pods))
+
+
+def _find_last_words(pods: list[Object]) -> str:
+    """Return the last line that the step wrote, or else name the container that failed."""
+    for container in (container for pod in pods for container in list_containers(pod)):
+        if (ending := container["state"].get("terminated")) and ending["exitCode"]:
+            last_line = str(ending.get("message", "")).strip().rpartition("\n")[2]
+            if container["name"] == STEP_CONTAINER and last_line:
+                return last_line
+            status = f"ended with status {ending['exitCode']}"
+            return f"Its container {container['name']} {status}. {last_line}".strip()
+    return str(pods[0]["status"].get("message") or "Its pod failed.").strip().rpartition("\n")[2]
 
 
 def _is_failed_pod(pod: Object) -> bool:
@@ -170,23 +182,28 @@ def _find_pending_reason(pod: Object, warnings: list[Object]) -> Diagnosis | Non
         return Diagnosis(
             "Waiting", "Unschedulable", f"{cause} Wait, or change resources or placement."
         )
-    for waiting in (
-        state["waiting"] for state in _list_container_states(pod) if "waiting" in state
-    ):
-        if waiting.get("reason") in PULL_FAILURES:
-            image = pod["spec"]["containers"][0]["image"]
-            advice = "Push it, or mend the chart's image values and create the run again."
-            return Diagnosis("Waiting", "ImagePullFailed", f"{image} cannot be pulled. {advice}")
-        cause = waiting.get("message") or _find_latest_warning(warnings, pod)
-        if cause and re.search(r"secret .* not found|find key .* in Secret", cause):
-            return Diagnosis("Waiting", "MissingSecret", f"{cause}. Create it in this namespace.")
-        if cause:
-            return Diagnosis("Waiting", "CannotStart", f"{cause}. Check the chart's values.")
-    return None
+    waiting = [container for container in list_containers(pod) if "waiting" in container["state"]]
+    # The step's container waits for the others, so their own causes come before the pod's events.
+    for container in waiting:
+        state, is_own = container["state"]["waiting"], container["name"] == STEP_CONTAINER
+        if state.get("reason") in PULL_FAILURES:
+            advice = (
+                "Push it, or mend the chart's image values and create the run again."
+                if is_own
+                else f"The cluster added it, as the container {container['name']}."
+            )
+            message = f"{container['image']} cannot be pulled. {advice}"
+            return Diagnosis("Waiting", "ImagePullFailed", message)
+        if cause := state.get("message"):
+            return _diagnose_start(cause if is_own else f"Container {container['name']}: {cause}")
+    cause = _find_latest_warning(warnings, pod)
+    return _diagnose_start(cause) if waiting and cause else None
 
 
-def _list_container_states(pod: Object) -> list[Object]:
-    return [status["state"] for status in pod.get("status", {}).get("containerStatuses", [])]
+def _diagnose_start(cause: str) -> Diagnosis:
+    if re.search(r"secret .* not found|find key .* in Secret", cause):
+        return Diagnosis("Waiting", "MissingSecret", f"{cause}. Create it in this namespace.")
+    return Diagnosis("Waiting", "CannotStart", f"{cause}. Check the chart's values.")
 
 
 def _find_latest_warning(warnings: list[Object], about: Object) -> str | None:

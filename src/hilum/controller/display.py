@@ -16,11 +16,17 @@ LONGEST_MESSAGE = 1000
 LONGEST_STEP_MESSAGE = 300
 SCORES = ("cpm", "accuracy", "sensitivity", "specificity", "dice")
 STEP_PRIORITY = ["Failed", "Running", "Waiting", "Pending", "Done"]
+# The phases in which each condition holds. Flux and Helm 4 judge a resource by the last three.
+CONDITIONS = {phase: [phase] for phase in ("Complete", "Failed", "Suspended", "AwaitingReview")} | {
+    "Ready": ["Complete"],
+    "Reconciling": ["Running", "Waiting"],
+    "Stalled": ["Failed"],
+}
 
 
 class Condition(Block):
     type: str
-    """Complete, Failed, Suspended or AwaitingReview."""
+    """Complete, Failed, Suspended or AwaitingReview; or Ready, Reconciling or Stalled."""
     status: Literal["True", "False"]
     """Whether it holds."""
     reason: str
@@ -195,14 +201,15 @@ def _build_step_view(step: StepStatus) -> StepView:
 def _build_conditions(status: RunStatus, resource: Object, now: datetime) -> Iterator[Condition]:
     earlier = resource.get("status", {}).get("conditions", [])
     since = {(c["type"], c["status"]): c["lastTransitionTime"] for c in earlier}
-    for kind in ("Complete", "Failed", "Suspended", "AwaitingReview"):
-        holds = status.phase == kind
+    for kind, phases in CONDITIONS.items():
+        holds = status.phase in phases
+        explains = holds or kind == "Ready"
         value: Literal["True", "False"] = "True" if holds else "False"
         yield Condition(
             type=kind,
             status=value,
-            reason=status.reason if holds and status.reason else status.phase,
-            message=(status.message or "")[:LONGEST_MESSAGE] if holds else "",
+            reason=status.reason if explains and status.reason else status.phase,
+            message=(status.message or "")[:LONGEST_MESSAGE] if explains else "",
             last_transition_time=since.get((kind, value), f"{now:%Y-%m-%dT%H:%M:%SZ}"),
             observed_generation=resource["metadata"]["generation"],
         )

@@ -1,5 +1,6 @@
 """The controller's port: /metrics, and a probe that is healthy while passes keep completing."""
 
+import socket
 import threading
 import time
 from http import HTTPStatus
@@ -8,6 +9,7 @@ from http.server import ThreadingHTTPServer
 from prometheus_client import MetricsHandler
 
 from hilum.controller.metrics import ControllerMetrics
+from hilum.settings import find_any_address
 
 # Longer than a pass in which every call to a dead store times out.
 STUCK_AFTER_S = 300
@@ -30,7 +32,12 @@ class Health:
                 self.send_response_only(HTTPStatus.OK if alive else HTTPStatus.SERVICE_UNAVAILABLE)
                 self.end_headers()
 
-        self.server = ThreadingHTTPServer((host, port), Handler)
+        host = host or find_any_address()
+
+        class Server(ThreadingHTTPServer):
+            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        self.server = Server((host, port), Handler)
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
     def beat(self) -> None:

@@ -11,6 +11,7 @@ from hilum.controller.diagnosis import PENDING_EVENTS, JobView
 from hilum.controller.election import RENEW_EVERY_S, Election
 from hilum.controller.health import Health
 from hilum.controller.informer import Informer
+from hilum.controller.kueue import Workloads
 from hilum.controller.manifests import RUN_UID_LABEL
 from hilum.controller.metrics import RunCollector
 from hilum.controller.reconciler import Reconciler, get_run_folder
@@ -61,6 +62,7 @@ class Controller:
             self._wake_subject,
             fieldSelector="type=Warning,involvedObject.kind!=TrainingRun",
         )
+        self._workloads = Workloads(api, self._wake_owner_of)
 
     def start(self) -> None:
         metrics = self._health.metrics
@@ -77,9 +79,12 @@ class Controller:
 
     def _wake_subject(self, event: Object) -> None:
         if event["reason"] in PENDING_EVENTS:
-            for item in self._jobs.list_all() + self._pods.list_all():
-                if get_uid(item) == event["involvedObject"].get("uid"):
-                    self._queue.add(get_run_uid(item))
+            self._wake_owner_of(event["involvedObject"].get("uid", ""))
+
+    def _wake_owner_of(self, uid: str) -> None:
+        for item in self._jobs.list_all() + self._pods.list_all():
+            if get_uid(item) == uid:
+                self._queue.add(get_run_uid(item))
 
     def _work(self, informers: tuple[Informer, ...]) -> None:
         for informer in informers:
@@ -126,9 +131,8 @@ class Controller:
     def _view(self, job: Object, pods: list[Object]) -> JobView:
         label = "batch.kubernetes.io/controller-uid"
         own = [pod for pod in pods if pod["metadata"]["labels"].get(label) == get_uid(job)]
-        return JobView(
-            job, own, [w for item in (job, *own) for w in self._warnings.group(get_uid(item))]
-        )
+        warnings = [w for item in (job, *own) for w in self._warnings.group(get_uid(item))]
+        return JobView(job, own, warnings, self._workloads.find(job))
 
     def _report(self, uid: str, error: Exception) -> None:
         from_store = isinstance(error, HilumError) and not isinstance(error, ApiError)

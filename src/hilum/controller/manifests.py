@@ -13,9 +13,11 @@ RUN_LABEL = "hilum.dev/run"
 RUN_UID_LABEL = "hilum.dev/run-uid"
 KIND_LABEL = "hilum.dev/step-kind"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+FEWEST_PODS_ANNOTATION = "kueue.x-k8s.io/job-min-parallelism"
 STEP_ANNOTATION = "hilum.dev/step"
 ATTEMPT_ANNOTATION = "hilum.dev/attempt"
 SETTINGS_ANNOTATION = "hilum.dev/settings"
+STEP_CONTAINER = "step"
 RENDEZVOUS_PORT = 29500
 
 
@@ -53,8 +55,12 @@ def build_job(
     pod |= placement.model_dump(exclude={"queue"}, exclude_none=True)
     pod_metadata = {
         "labels": site.pod_metadata.get("labels", {}) | labels,
-        "annotations": site.pod_metadata.get("annotations", {}) | annotations,
+        "annotations": site.pod_metadata.get("annotations", {})
+        | annotations
+        | {"kubectl.kubernetes.io/default-container": STEP_CONTAINER},
     }
+    if placement.queue and step.shards > 1:  # shards can take turns, in a queue too small for all
+        annotations[FEWEST_PODS_ANNOTATION] = "1"
     indexed = {"completionMode": "Indexed", "completions": step.pods, "parallelism": step.pods}
     return {
         "apiVersion": "batch/v1",
@@ -100,7 +106,12 @@ def build_reference(item: Object) -> Object:
 def _build_failure_policy(step: Step) -> Object:
     """Have a disrupted pod replaced, unless it has peers: they can only restart together."""
     action = "FailJob" if step.nodes > 1 else "Ignore"
-    stopped = {"operator": "In", "values": [StoppedError.exit_status]}
+    # Without the container's name, a sidecar that is stopped at the pod's end would match too.
+    stopped = {
+        "containerName": STEP_CONTAINER,
+        "operator": "In",
+        "values": [StoppedError.exit_status],
+    }
     return {
         "rules": [
             {"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
@@ -128,8 +139,13 @@ def _build_pod(
     if not step.gpus:  # a default NVIDIA runtime would otherwise be free to show every card
         env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
     mounts = [{"name": "scratch", "mountPath": "/tmp"}, {"name": "shm", "mountPath": "/dev/shm"}]
+    resources, scratch = _build_resources(spec, step, site), {}
+    if scratch_gib and _merge_placement(spec, step, site).queue:
+        # Kueue never admits a request that its queue does not cover, and few queues cover this.
+        del resources["requests"]["ephemeral-storage"]
+        scratch["sizeLimit"] = resources["limits"].pop("ephemeral-storage")
     volumes = [
-        {"name": "scratch", "emptyDir": {}},
+        {"name": "scratch", "emptyDir": scratch},
         {"name": "shm", "emptyDir": {"medium": "Memory"}},
     ]
 
@@ -139,12 +155,12 @@ def _build_pod(
     volumes += server.volumes
 
     container = site.container | {
-        "name": "step",
+        "name": STEP_CONTAINER,
         "image": image,
         "args": ["step", uri],
         "env": [*env, *site.container.get("env", [])],
         "volumeMounts": [*mounts, *site.container.get("volumeMounts", [])],
-        "resources": _build_resources(spec, step, site),
+        "resources": resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     return site.pod | {

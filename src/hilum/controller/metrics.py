@@ -54,7 +54,7 @@ class RunCollector(Collector):
         }
         now = datetime.now(UTC)
         for run in self._runs():
-            if "status" not in run:
+            if not run.get("status", {}).get("observedGeneration"):  # not yet reconciled
                 continue
             for key, labels, value in _samples(run, now):
                 families[key].add_metric([run["metadata"]["name"], *labels], value)

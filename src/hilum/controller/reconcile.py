@@ -5,15 +5,9 @@ from datetime import datetime, timedelta
 
 from hilum.controller.accounting import update_usage
 from hilum.controller.api import Object
-from hilum.controller.diagnosis import (
-    Diagnosis,
-    JobView,
-    diagnose,
-    diagnose_rejection,
-    get_annotation,
-    is_alive,
-)
+from hilum.controller.diagnosis import Diagnosis, JobView, diagnose, diagnose_rejection
 from hilum.controller.manifests import STEP_ANNOTATION, settings_digest
+from hilum.controller.pods import get_annotation, is_alive
 from hilum.controller.site import SiteConfig
 from hilum.errors import HilumError, RefusalError, ServerUnavailableError, StoreUnavailableError
 from hilum.pipeline.step import Step

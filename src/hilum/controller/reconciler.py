@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from hilum.controller import manifests
 from hilum.controller.api import Api, ApiError, Object
-from hilum.controller.diagnosis import JobView, find_condition, get_phase
+from hilum.controller.diagnosis import JobView
 from hilum.controller.display import LONGEST_MESSAGE, build_status_view
 from hilum.controller.events import Event, derive_events
+from hilum.controller.pods import get_phase
 from hilum.controller.reconcile import Observation, reconcile
 from hilum.controller.site import SiteConfig
 from hilum.errors import HilumError, RefusalError
@@ -141,7 +142,7 @@ class Reconciler:
         return summary
 
     def _add_reports(self, view: JobView, step: Step) -> JobView:
-        if find_condition(view.job, "Failed"):
+        if view.has_failed:
             attempt = step.model_copy(update={"attempt": view.attempt})
             return replace(view, failure=self._folder.failure(attempt))
         if view.has_running_pod:
@@ -165,7 +166,7 @@ class Reconciler:
     def _remove(self, view: JobView) -> None:
         # A pod saves its own log, but one that was killed could not save the end of it.
         for pod in (pod["metadata"]["name"] for pod in view.pods if get_phase(pod) == "Failed"):
-            if text := self._api.pod_log(pod):
+            if text := self._api.pod_log(pod, manifests.STEP_CONTAINER):
                 self._folder.extend_log(view.step, pod, text)
         self._api.delete(f"jobs/{view.job['metadata']['name']}")
 

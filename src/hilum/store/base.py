@@ -68,8 +68,7 @@ class Store(ABC):
     def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
         """Return a file's first bytes, and its fingerprint if that needs no more reading."""
         start = self.read(entry.key, first_bytes)
-        is_whole = len(start) == entry.size_bytes < first_bytes
-        return start, hashlib.sha256(start).hexdigest() if is_whole else None
+        return start, hash_if_whole(entry, start, first_bytes)
 
     @abstractmethod
     def write(self, key: str, data: bytes) -> None: ...
@@ -121,6 +120,11 @@ class Store(ABC):
             return self.read(key)
         except FileNotFoundError:
             return None
+
+
+def hash_if_whole(entry: Entry, start: bytes, asked_bytes: int) -> str | None:
+    is_whole = len(start) == entry.size_bytes < asked_bytes
+    return hashlib.sha256(start).hexdigest() if is_whole else None
 
 
 def hash_stream(content: IO[bytes]) -> str:

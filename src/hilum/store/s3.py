@@ -16,7 +16,7 @@ from botocore.config import Config
 
 from hilum.errors import HilumError, RefusalError
 from hilum.settings import Settings
-from hilum.store.base import PART_BYTES, Entry, ObjectInfo, Store, hash_stream
+from hilum.store.base import PART_BYTES, Entry, ObjectInfo, Store, hash_if_whole, hash_stream
 from hilum.store.outages import call_with_retries
 from hilum.store.s3_errors import (
     ConflictError,
@@ -34,7 +34,7 @@ PARALLEL_DOWNLOADS = 8
 MOST_PARTS = 10_000
 CONFLICT_PAUSES_S = (0.2, 0.5, 1, 2, 4)
 PROBE_KEY = ".hilum-probe"  # hidden, so no listing has it
-DIGESTS = "hilum-digests"  # the metadata in which an object keeps its MD5 and SHA-256
+DIGESTS = "hilum-digests"  # the metadata in which a small object keeps its MD5 and SHA-256
 
 
 class S3Store(Store):
@@ -124,12 +124,10 @@ class S3Store(Store):
 
     def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
         start, response = self._download(entry.key, first_bytes)
-        if len(start) == entry.size_bytes < first_bytes:
-            return start, hashlib.sha256(start).hexdigest()
         # A tool may keep the metadata of an object that it rewrites, but the ETag then changes.
         md5, _, sha256 = response.get("Metadata", {}).get(DIGESTS, "").partition("-")
         is_current = entry.stamp.endswith(f':"{md5}"') and response.get("ETag") == f'"{md5}"'
-        return start, sha256 if is_current else None
+        return start, sha256 if is_current else hash_if_whole(entry, start, first_bytes)
 
     def _download(self, key: str, first_bytes: int | None) -> tuple[bytes, Mapping[str, Any]]:
         part: dict[str, Any] = {"Range": f"bytes=0-{first_bytes - 1}"} if first_bytes else {}
@@ -169,9 +167,7 @@ class S3Store(Store):
         # boto3's own transfers can neither outlast an outage nor insist that a key is absent.
         send: Callable[..., None]
         if size_bytes < PART_BYTES:
-            data = content.read()
-            digests = f"{_md5(data).hex()}-{hashlib.sha256(data).hexdigest()}"
-            send = partial(self._put, key, data, Metadata={DIGESTS: digests})
+            send = partial(self._put, key, content.read())
         else:
             send = partial(self._put_in_parts, key, content, size_bytes)
         if replace:
@@ -181,6 +177,8 @@ class S3Store(Store):
         return _write_if_absent(send)
 
     def _put(self, key: str, data: bytes, **options: Any) -> None:
+        if len(data) < PART_BYTES:
+            options["Metadata"] = {DIGESTS: f"{_md5(data).hex()}-{hashlib.sha256(data).hexdigest()}"}
         self._call("put_object", key, Body=data, **options)
 
     def _put_in_parts(self, key: str, content: IO[bytes], size: int, **condition: str) -> None:
@@ -192,7 +190,7 @@ class S3Store(Store):
                 number = {"PartNumber": len(parts) + 1}
                 response = self._call("upload_part", key, Body=part, **upload, **number)
                 parts.append(number | {"ETag": response["ETag"]})
-            with suppress(FileNotFoundError):  # some servers honour conditions only on one part
+            with suppress(FileNotFoundError):  # some servers ignore the condition on an upload in parts
                 if condition and self.entry(key):
                     raise FileExistsError(key)
             whole = {"MultipartUpload": {"Parts": parts}}

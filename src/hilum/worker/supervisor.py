@@ -26,7 +26,7 @@ from hilum.pipeline.failures import (
 from hilum.pipeline.results import ResultStore
 from hilum.runs.folder import RunFolder
 from hilum.runs.processes import PYTHON
-from hilum.settings import read_settings, thread_limits
+from hilum.settings import find_any_address, read_settings, thread_limits
 from hilum.store.outages import retry_outages
 from hilum.telemetry import log_to_stderr, parse_progress
 
@@ -83,7 +83,7 @@ class _Watchdog:
         self._heard_at = time.monotonic()
         self._stopping = False
         if port := read_settings().metrics_port:
-            start_http_server(port, registry=self._metrics.registry)
+            start_http_server(port, find_any_address(), registry=self._metrics.registry)
         signal.signal(signal.SIGTERM, lambda *_: self._stop())
 
     def wait_for_exit(self, stall_timeout_s: float) -> HilumError | None:

@@ -27,12 +27,11 @@ spec:
       {{- include "hilum.container" . | nindent 6 }}
       env:
         {{- include "hilum.storeEnv" . | nindent 8 }}
-        {{- range $name, $value := $jobs.env }}
-        - {name: {{ $name | quote }}, value: {{ $value | quote }}}
-        {{- end }}
+        {{- include "hilum.jobEnv" . | nindent 8 }}
       resources:
         requests: {cpu: 100m, memory: 256Mi}
         limits:
+          cpu: 2
           memory: {{ ternary "8Gi" "2Gi" .Values.test.gpus }}
           {{- if .Values.test.gpus }}
           {{ $jobs.gpuResource }}: 2
@@ -68,7 +67,7 @@ spec:
       env: {{- include "hilum.storeEnv" . | nindent 8 }}
       resources:
         requests: {cpu: 100m, memory: 512Mi}
-        limits: {memory: 512Mi}
+        limits: {cpu: 1, memory: 512Mi}
       volumeMounts:
         - {name: scratch, mountPath: /tmp}
         {{- include "hilum.caMount" . | nindent 8 }}

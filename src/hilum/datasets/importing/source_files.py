@@ -17,6 +17,8 @@ from hilum.store.folder import FolderStore
 
 # A run's folds come from these names, and so does which files are masks.
 KEPT_NAME = re.compile(rf"subset\d+|{LUNA16_MASKS}", re.IGNORECASE)
+# Each of CC-CCII's archives, such as COVID19-7.zip, holds a part of a class's folder.
+CC_CCII_FILE = re.compile(r"(COVID19-\d+/NCP|CP-\d+/CP|Normal-\d+/Normal)/\d+/\d+/[^/]+")
 IGNORED_FILES = re.compile(r"(^|/)(\.|__macosx/|(thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 OTHER_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
 
@@ -83,7 +85,10 @@ def _list_folder(path: Path) -> Iterator[SourceFile]:
             continue
         place = PurePosixPath(entry.key)  # patient1.zip and patient2.zip must stay apart
         for source_file in _place_below(place.stem, _list_archive(path / place)):
-            yield source_file._replace(key=str(place.parent / source_file.key))
+            key = source_file.key
+            if CC_CCII_FILE.fullmatch(key):
+                key = key.partition("/")[2].removeprefix(f"{place.parent.name}/")
+            yield source_file._replace(key=str(place.parent / key))
 
 
 def _list_archive(path: Path) -> list[SourceFile]:

@@ -20,10 +20,11 @@ def download_hub_weights(name: str) -> Path:
         raise RefusalError(f"timm has no weights for {name}. Set its weights to random or a file.")
     try:
         return Path(hf_hub_download(repository, "model.safetensors"))
-    except OSError:
+    except Exception as error:  # its HTTP library's own errors pass through, such as a proxy's
         raise HilumError(
-            f"huggingface.co/{repository} could not be downloaded. Fetch its model.safetensors "
-            "elsewhere, and set the model's weights to that file's path or s3:// URI.",
+            f"huggingface.co/{repository} could not be downloaded ({type(error).__name__}). "
+            "Fetch its model.safetensors elsewhere, "
+            "and set the model's weights to that file's path or s3:// URI.",
             "WeightsUnavailable",
         ) from None
 
