@@ -178,7 +178,9 @@ class S3Store(Store):
 
     def _put(self, key: str, data: bytes, **options: Any) -> None:
         if len(data) < PART_BYTES:
-            options["Metadata"] = {DIGESTS: f"{_md5(data).hex()}-{hashlib.sha256(data).hexdigest()}"}
+            options["Metadata"] = {
+                DIGESTS: f"{_md5(data).hex()}-{hashlib.sha256(data).hexdigest()}"
+            }
         self._call("put_object", key, Body=data, **options)
 
     def _put_in_parts(self, key: str, content: IO[bytes], size: int, **condition: str) -> None:
@@ -190,7 +192,9 @@ class S3Store(Store):
                 number = {"PartNumber": len(parts) + 1}
                 response = self._call("upload_part", key, Body=part, **upload, **number)
                 parts.append(number | {"ETag": response["ETag"]})
-            with suppress(FileNotFoundError):  # some servers ignore the condition on an upload in parts
+            with suppress(
+                FileNotFoundError
+            ):  # some servers ignore the condition on an upload in parts
                 if condition and self.entry(key):
                     raise FileExistsError(key)
             whole = {"MultipartUpload": {"Parts": parts}}
