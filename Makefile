@@ -19,7 +19,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/orthanc/usr/sbin:$(CURDIR)/.tools/dciodv
 install: .venv/.installed
 
 demo: .venv/.installed
-	$(BIN)/hilum demo
+	HILUM_LOG_FORMAT=$${HILUM_LOG_FORMAT:-text} $(BIN)/hilum demo
 
 # What to run before each commit.
 check:

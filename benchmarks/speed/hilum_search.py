@@ -12,7 +12,6 @@ from hilum.tasks.detection.card import DetectionCard, TrainedDetector
 from hilum.tasks.detection.nn.fusion import Vote
 from hilum.tasks.detection.nn.network import TwoStageDetector
 from hilum.tasks.detection.nn.reducers.networks import MultiViewClassifier
-from hilum.telemetry import log_to_stderr
 
 ANCHORS_MM = [5, 9, 18]
 ORIGIN = {"learning_rate": 0, "validation_score": 0, "fold": "", "trained_as": ""}
@@ -31,7 +30,7 @@ def search(scans, out, source):
                 raise SystemExit(f"{scan.title}: {scan.reason}")
 
     # In a folder that has their results, the scans would not be searched again.
-    with log_to_stderr(as_json=False), TemporaryDirectory(dir=out) as empty:
+    with TemporaryDirectory(dir=out) as empty:
         return measure_cost(run, Path(empty)) * (1 / len(scans))
 
 

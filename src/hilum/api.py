@@ -102,13 +102,15 @@ def compare(
 
     Each is a run, `RUN:MODEL`, a stable model name, or a table of marks.
     """
-    from hilum.evaluation.comparison_reader import ComparisonReader
+    from hilum.evaluation.comparison_reader import ComparisonReader, compare_settings
     from hilum.scoring.comparison import compare_models
 
     tables = _to_path(annotations), _to_path(excluded), _to_path(scans)
     reader = ComparisonReader(open_chosen_store(store), *tables, allow_empty_scans, ignore_unlisted)
     first, second = reader.read(os.fspath(a), os.fspath(b))
-    return compare_models(first, second)
+    result = compare_models(first, second)
+    result.settings = compare_settings(reader.store, os.fspath(a), os.fspath(b))
+    return result
 
 
 def run(

@@ -37,8 +37,8 @@ class Settings(BaseSettings):
     """Folders, separated by `:`, that no symbolic link may lead out of. The controller sets it."""
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     """Port on which `hilum step` serves live metrics. The chart sets it; `hilum run` ignores it."""
-    log_format: Literal["auto", "json"] = "auto"
-    """`auto` draws progress bars on a terminal and writes JSON lines elsewhere."""
+    log_format: Literal["auto", "text", "json"] = "auto"
+    """`auto` draws progress bars on a terminal, and elsewhere writes JSON lines; `text`, words."""
 
     @property
     def data_volume_paths(self) -> list[Path]:

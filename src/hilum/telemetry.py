@@ -1,29 +1,20 @@
 """Logs and progress.
 
-A command shows bars on a terminal and writes JSON lines elsewhere, always to standard error. In
-another program, events go to the standard logger `hilum`.
+A step writes its events to standard error as JSON lines, and a command shows them as
+`cli.common.show_progress` chooses. In another program, they go to the standard logger `hilum`.
 """
 
 import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import structlog
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskID,
-    TextColumn,
-    TimeElapsedColumn,
-)
 
-Event = MutableMapping[str, Any]
+Event = dict[str, Any]
 Sink = Callable[[str, Event], None]  # takes the level's name and the event
 
 
@@ -43,8 +34,8 @@ def _to_standard_logger(level: str, event: Event) -> None:
 _sinks: list[Sink] = [_to_standard_logger]
 
 
-def _deliver(_: object, level: str, event: Event) -> str:
-    _sinks[-1](level, event)
+def _deliver(_: object, level: str, event: MutableMapping[str, Any]) -> str:
+    _sinks[-1](level, dict(event))
     raise structlog.DropEvent
 
 
@@ -68,37 +59,19 @@ def log_progress(activity: str, done: int, total: int, **details: object) -> Non
     log.info("progress", activity=activity, done=done, total=total, **details)
 
 
-def parse_progress(line: str) -> str | None:
-    """Return a log line's progress in words, or None if it is no progress event."""
-    with suppress(ValueError, TypeError, KeyError):
-        return "{activity} {done}/{total}".format_map(json.loads(line))
+def parse_event(line: str) -> Event | None:
+    """Return the event in a line of a step's output, or None if a library wrote that line."""
+    with suppress(ValueError):
+        match json.loads(line):
+            case {"event": str(), "level": "info" | "warning" | "error"} as event:
+                return dict(event)
     return None
 
 
 def relay(line: str, step: str) -> None:
-    """Log an event from a step's output again here."""
-    with suppress(ValueError, TypeError, KeyError):  # other output is only kept in the step's log
-        fields = json.loads(line) | {"step": step}
-        getattr(log, fields.pop("level"))(fields.pop("event"), **fields)
-
-
-class _Terminal:
-    """A sink that draws progress events as bars and prints warnings."""
-
-    def __init__(self, bars: Progress) -> None:
-        self._bars = bars
-        self._tasks: dict[str, TaskID] = {}
-
-    def __call__(self, level: str, event: Event) -> None:
-        if event["event"] == "progress":
-            title = ": ".join(filter(None, (event.get("step"), event["activity"])))
-            if title not in self._tasks:
-                self._tasks[title] = self._bars.add_task(title)
-            self._bars.update(self._tasks[title], completed=event["done"], total=event["total"])
-            if event["done"] == event["total"]:
-                self._bars.remove_task(self._tasks.pop(title))
-        elif level != "info" or event["event"] == "step done":
-            self._bars.console.print(_format_event(event), markup=False, highlight=False)
+    """Log an event from a step's output again here. Other output is only kept in the step's log."""
+    if fields := parse_event(line):
+        getattr(log, fields.pop("level"))(fields.pop("event"), **fields | {"step": step})
 
 
 def _as_json_line(level: str, event: Event) -> None:
@@ -108,15 +81,6 @@ def _as_json_line(level: str, event: Event) -> None:
     sys.stderr.flush()
 
 
-@contextmanager
-def log_to_stderr(*, as_json: bool) -> Iterator[None]:
-    if as_json:
-        with log_to(_as_json_line):
-            yield
-        return
-    title = TextColumn("{task.description}", markup=False)
-    columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    console = Console(stderr=True)
-    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    with bars, log_to(_Terminal(bars)):
-        yield
+def log_as_json() -> AbstractContextManager[None]:
+    """Write events to standard error as JSON lines for a while."""
+    return log_to(_as_json_line)

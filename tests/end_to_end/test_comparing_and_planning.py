@@ -17,6 +17,8 @@ def test_a_runs_models_are_compared_with_the_scores_that_it_reports(run, store):
     assert (result.a, result.b) == pytest.approx([run["metrics"]["models"][m]["cpm"] for m in "ab"])
     assert (result.verdict, result.cases) == ("too_few", 4)
     assert run["metrics"]["caveat"] in result.caveats
+    assert result.settings["model.name"] == ("a", "b")
+    assert result.settings.keys() == {"model.name", "model.seed"}
     with pytest.raises(RefusalError, match="It has: a, b, ensemble"):
         compared(store, name, f"{name}:c")
 
@@ -24,6 +26,7 @@ def test_a_runs_models_are_compared_with_the_scores_that_it_reports(run, store):
 def test_a_mark_file_is_scored_with_the_labels_of_the_run(run, store):
     marks = Path(run["model"]).with_name("detections.csv")
     result = hilum_json("compare", f"tiny/{run['id']}", marks, "--store", store)
+    assert result["settings"] is None
     assert result["a"] == result["b"] == pytest.approx(run["metrics"]["cpm"])
 
 

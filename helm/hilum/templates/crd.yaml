@@ -31,6 +31,12 @@ spec:
     - name: Progress
       type: string
       jsonPath: .status.progress
+    - name: Trained
+      type: string
+      jsonPath: .status.trained
+    - name: Left
+      type: string
+      jsonPath: .status.timeLeft
     - name: Score
       type: string
       jsonPath: .status.score
@@ -1667,10 +1673,16 @@ spec:
                 description: NAME/ID names this run in the store.
               currentStep:
                 type: string
-                description: The first step that is under way.
+                description: The first training that is under way, or else the first step.
               progress:
                 type: string
                 description: Steps that are done, of all steps.
+              trained:
+                type: string
+                description: The share of the current training that is done, in percent.
+              timeLeft:
+                type: string
+                description: An estimate of the time until the current training ends.
               score:
                 type: string
                 description: The headline score, or `none` if a run that trains nothing had nothing to score.

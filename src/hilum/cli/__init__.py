@@ -27,6 +27,7 @@ from hilum.cli import (
     runs,
     status,
     step,
+    tensorboard,
 )
 from hilum.cli.help import Command, Group
 from hilum.errors import HilumError
@@ -42,6 +43,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         runs.runs,
         status.status,
         status.logs,
+        tensorboard.tensorboard,
         report.report,
         report.review,
         export.export,

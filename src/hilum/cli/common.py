@@ -2,8 +2,9 @@
 
 import json
 import sys
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,7 @@ from hilum.cli.tables import print_table
 from hilum.errors import pluralise
 from hilum.scoring.wording import format_interval
 from hilum.settings import read_settings
+from hilum.telemetry import log_as_json, log_to
 
 if TYPE_CHECKING:
     from hilum.datasets.cohort import Cohort
@@ -39,11 +41,23 @@ Run = Annotated[
 ]
 
 
-def show_progress() -> AbstractContextManager[None]:
-    from hilum.telemetry import log_to_stderr
+def wants_json_lines(stream: IO[str]) -> bool:
+    log_format = read_settings().log_format
+    return log_format == "json" or (log_format == "auto" and not stream.isatty())
 
-    as_json = read_settings().log_format == "json" or not sys.stderr.isatty()
-    return log_to_stderr(as_json=as_json)
+
+@contextmanager
+def show_progress() -> Iterator[None]:
+    """Show the events of the block on standard error, as HILUM_LOG_FORMAT asks."""
+    if wants_json_lines(sys.stderr):
+        with log_as_json():
+            yield
+        return
+    from hilum.cli.screen import EventView, Screen
+
+    screen = Screen(sys.stderr)
+    with screen.drawing(), log_to(EventView(screen)):
+        yield
 
 
 def print_json(value: Any) -> None:

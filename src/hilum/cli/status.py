@@ -1,5 +1,6 @@
 """`hilum status` and `hilum logs`: read a run back from the store."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,15 +14,18 @@ from hilum.cli.common import (
     print_json,
     print_no_interval_reason,
     print_score,
+    wants_json_lines,
 )
 from hilum.cli.tables import measure_width, print_table
 from hilum.errors import RefusalError, pluralise
 from hilum.pipeline.results import ResultStore
 from hilum.runs.folder import RunFolder
+from hilum.runs.following import UNDER_WAY, LogReader, raise_for_failure, select_steps, wait_for_run
 from hilum.runs.headline import find_headline_metric, format_headline
 from hilum.runs.status import RunStatus
 from hilum.scoring.metric import CPM
 from hilum.scoring.wording import format_interval
+from hilum.settings import read_settings
 
 
 def status(
@@ -29,15 +33,29 @@ def status(
     scans: Annotated[
         bool, typer.Option("--scans", help="List each scan as accepted or refused instead.")
     ] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Show its progress until the run ends.")
+    ] = False,
     store: StoreUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run's phase, steps and score."""
-    folder = RunFolder.find(open_chosen_store(store), run)
+    """Show a run's phase, steps and score, and how far each training has come."""
+    folder = (wait_for_run if watch else RunFolder.find)(open_chosen_store(store), run)
+    if watch:
+        from hilum.cli.watching import watch_status
+
+        state = watch_status(folder, sys.stderr if as_json else sys.stdout)
+    else:
+        state = folder.status()
+    for step in state.steps:
+        if step.state == "Running" and state.phase in UNDER_WAY:
+            step.show(folder.progress(step.name))
     if scans:
         _print_scans(folder, as_json)
     else:
-        print_status(folder.status(), as_json)
+        print_status(state, as_json)
+    if watch:
+        raise_for_failure(state)
 
 
 def logs(
@@ -45,14 +63,26 @@ def logs(
     step: Annotated[
         str, typer.Option(metavar="NAME", help="Only steps whose names start with this.")
     ] = "",
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing new lines until the run ends.")
+    ] = False,
     store: StoreUri = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the logs of the steps that a run executed."""
-    folder = RunFolder.find(open_chosen_store(store), run)
-    names = [known.name for known in folder.status().steps if known.name.startswith(step)]
-    if step and not names:
-        raise RefusalError(f"No step of {run} starts with '{step}'. `hilum status` lists them.")
+    from hilum.cli.watching import follow_logs, format_log_line
+
+    if follow and as_json:
+        raise RefusalError("--json prints one value. For JSON lines, set HILUM_LOG_FORMAT=json.")
+    folder = (wait_for_run if follow else RunFolder.find)(open_chosen_store(store), run)
+    if follow:
+        raise_for_failure(follow_logs(folder, step, as_json=read_settings().log_format == "json"))
+        return
+    names = select_steps(folder.status(), step)
+    if not (as_json or wants_json_lines(sys.stdout)):
+        for line in LogReader(folder, step).read_new_lines():
+            print(format_log_line(line))
+        return
     texts = {name: text for name in names if (text := folder.log(name))}
     if as_json:
         print_json(texts)

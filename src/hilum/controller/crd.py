@@ -20,6 +20,8 @@ COLUMNS = {
     "Phase": "phase",
     "Step": "currentStep",
     "Progress": "progress",
+    "Trained": "trained",
+    "Left": "timeLeft",
     "Score": "score",
     "Promotion": "promotion.outcome",
     "Reason": "reason",

@@ -24,6 +24,7 @@ from hilum.controller.pods import (
     outlives_step,
 )
 from hilum.errors import HilumError, pluralise
+from hilum.monitoring.progress import Progress
 from hilum.pipeline.failures import OUT_OF_MEMORY, PEERS_MISSING
 
 PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
@@ -44,7 +45,7 @@ class JobView:
     warnings: list[Object] = field(default_factory=list)  # events on the Job and its pods
     workload: Object | None = None  # Kueue's, while the Job is suspended
     failure: HilumError | None = None  # what the step itself recorded
-    progress: str | None = None
+    progress: Progress = field(default_factory=Progress)
 
     @property
     def step(self) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from hilum.controller.api import Object
+from hilum.monitoring.progress import format_duration
 from hilum.pipeline.summaries import PromoteSummary, PromotionReason
 from hilum.runs.headline import find_headline_metric, format_headline
 from hilum.runs.status import ACTIVE, Phase, RunStatus, StepState, StepStatus, Usage
@@ -100,9 +101,13 @@ class StatusView(Block):
     id: str | None = None
     """NAME/ID names this run in the store."""
     current_step: str | None = None
-    """The first step that is under way."""
+    """The first training that is under way, or else the first step."""
     progress: str | None = None
     """Steps that are done, of all steps."""
+    trained: str | None = None
+    """The share of the current training that is done, in percent."""
+    time_left: str | None = None
+    """An estimate of the time until the current training ends."""
     score: str | None = None
     """The headline score, or `none` if a run that trains nothing had nothing to score."""
     caveat: str | None = None
@@ -133,6 +138,8 @@ class StatusView(Block):
 def build_status_view(status: RunStatus, resource: Object, now: datetime) -> Object:
     generation = resource["metadata"]["generation"]
     active = [step for step in status.steps if step.state in ACTIVE]
+    current = min(active, key=lambda step: step.training is None, default=None)
+    training = current.training if current else None
     done = sum(step.state == "Done" for step in status.steps)
     ranked = sorted(status.steps, key=lambda step: STEP_PRIORITY.index(step.state))
     chosen = {step.name for step in ranked[:MOST_STEPS]}
@@ -146,8 +153,10 @@ def build_status_view(status: RunStatus, resource: Object, now: datetime) -> Obj
         reason=status.reason,
         message=status.message and status.message[:LONGEST_MESSAGE],
         id=status.id,
-        current_step=active[0].name if active else None,
+        current_step=current.name if current else None,
         progress=f"{done}/{len(status.steps)}" if len(status.steps) > 1 else None,
+        trained=training.describe_share() if training else None,
+        time_left=format_duration(training.seconds_left) if training else None,
         score=score,
         caveat=_caveat(status.metrics) if status.metrics else None,
         no_interval_reason=status.metrics.get("no_interval_reason") if status.metrics else None,

@@ -111,7 +111,7 @@ def _sync_job(seen: Observation, view: JobView, status: RunStatus) -> bool:
         _end_attempt(step)
         return False
     step.become(diagnosis.state, diagnosis.reason, diagnosis.message)
-    step.progress = view.progress
+    step.show(view.progress)
     return True
 
 

@@ -1,5 +1,6 @@
 """One pass over one run: look at the cluster and the store, reconcile, and act."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from hilum.controller.pods import get_phase
 from hilum.controller.reconcile import Observation, reconcile
 from hilum.controller.site import SiteConfig
 from hilum.errors import HilumError, RefusalError
+from hilum.monitoring.progress import Progress
 from hilum.pipeline.results import ResultStore
 from hilum.pipeline.step import Step
 from hilum.runs.folder import RunFolder, run_id
@@ -28,6 +30,8 @@ from hilum.store import Store
 from hilum.telemetry import log
 
 REJECTIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+# New progress causes a write, and each write another pass, so it is not read in every pass.
+PROGRESS_EVERY_S = 10
 
 
 def get_run_folder(resource: Object, store: Store) -> RunFolder:
@@ -47,6 +51,8 @@ class Reconciler:
         self._saved_generation = 0
         self._unfinished_keys: set[str] = set()
         self._rejections: dict[str, str] = {}
+        self._progress: dict[str, Progress] = {}
+        self._progress_expires = 0.0
 
     def reconcile_once(self, resource: Object, jobs: list[JobView], pods: list[Object]) -> bool:
         """Do one pass, and tell whether to requeue soon even if no watch reports a change."""
@@ -112,6 +118,8 @@ class Reconciler:
             self._saved_generation = self._resource["metadata"]["generation"]
         status = self._status = self._status or self._stored_status()
         self._unfinished_keys -= {step.key for step in status.steps if step.state in ACTIVE}
+        if time.monotonic() >= self._progress_expires:
+            self._progress, self._progress_expires = {}, time.monotonic() + PROGRESS_EVERY_S
         plan = make_plan(run, self._folder.id, self._summary)
         steps = {step.name: step for step in plan.remaining}
         return Observation(
@@ -146,8 +154,13 @@ class Reconciler:
             attempt = step.model_copy(update={"attempt": view.attempt})
             return replace(view, failure=self._folder.failure(attempt))
         if view.has_running_pod:
-            return replace(view, progress=self._folder.progress(step.name))
+            return replace(view, progress=self._read_progress(step.name))
         return view
+
+    def _read_progress(self, step_name: str) -> Progress:
+        if step_name not in self._progress:
+            self._progress[step_name] = self._folder.progress(step_name)
+        return self._progress[step_name]
 
     def _start(self, run: TrainingRun, step: Step, status: RunStatus) -> str | None:
         """Create the step's Job, and return the API server's message if it rejects it."""

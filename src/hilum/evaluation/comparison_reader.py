@@ -3,14 +3,17 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hilum.errors import RefusalError, list_few, pluralise
-from hilum.evaluation.run_model import evaluate_run_model
+from hilum.evaluation.run_model import evaluate_run_model, require_model
 from hilum.imaging.geometry import Findings
 from hilum.runs.stored_models import find_model_run
 from hilum.scoring.comparison import EvaluatedModel, ScoredScan
 from hilum.scoring.mark_files import MarkFile, ReferenceStandard, read_scan_list
 from hilum.scoring.metric import CPM
+from hilum.spec.flat import find_differences
+from hilum.spec.run import RunSpec
 from hilum.store import Store
 
 RUN = re.compile(r"(?P<run>[-\w]+(/[-\w]+)?)(:(?P<model>[^:]+))?")
@@ -29,7 +32,7 @@ class ComparisonReader:
         runs = {
             name: self._run(match["run"], match["model"])
             for name in names
-            if (match := RUN.fullmatch(name)) and not _is_file(Path(name))
+            if (match := _match_run(name))
         }
         if runs and (self.annotations or self.excluded):
             raise RefusalError(
@@ -102,9 +105,28 @@ class ComparisonReader:
         return EvaluatedModel(name, CPM, scans, caveats)
 
 
-def _is_file(path: Path) -> bool:
-    """Tell whether a path is a file or a pipe. A folder may well have a run's name."""
-    return path.exists() and not path.is_dir()
+def compare_settings(store: Store, a: str, b: str) -> dict[str, tuple[Any, Any]] | None:
+    """Return the settings in which two runs or models differ, or None if either is a mark file."""
+    first, second = _match_run(a), _match_run(b)
+    if not (first and second):
+        return None
+    specs = [_load_spec(store, match["run"], match["model"]) for match in (first, second)]
+    return find_differences(specs[0], specs[1], first["model"], second["model"])
+
+
+def _load_spec(store: Store, run: str, model: str | None) -> RunSpec:
+    folder = find_model_run(store, run)
+    spec, metrics = folder.run().spec, folder.status().metrics
+    trained = [] if spec.prediction else [one.name for one in spec.settings.models]
+    if model:
+        require_model(folder, model, [*metrics["models"]] if metrics else trained)
+    return spec
+
+
+def _match_run(name: str) -> re.Match[str] | None:
+    """Match RUN or RUN:MODEL, unless that is a file or a pipe. A folder may have a run's name."""
+    is_file = Path(name).exists() and not Path(name).is_dir()
+    return None if is_file else RUN.fullmatch(name)
 
 
 def _build_reference(run: EvaluatedModel) -> ReferenceStandard:

@@ -23,9 +23,7 @@ def evaluate_run_model(folder: RunFolder, model: str | None = None) -> Evaluated
     if not metrics:
         raise RefusalError(f"The run {folder.title} has no score. `hilum status` says why.")
     model = model or metrics["final_model"]
-    if model not in metrics["models"]:
-        known = list_few([*metrics["models"]], limit=20)
-        raise RefusalError(f"The run {folder.name} has no model '{model}'. It has: {known}.")
+    require_model(folder, model, [*metrics["models"]])
     with TemporaryDirectory() as scratch:
         test_set = TestSet.from_run(_rebuild_evaluate_context(folder, Path(scratch)))
         evaluated_model = test_set.evaluated_model(f"{folder.title}:{model}", model)
@@ -33,6 +31,12 @@ def evaluate_run_model(folder: RunFolder, model: str | None = None) -> Evaluated
     partly = f"The run {folder.title} is partial: {partial}." if partial else None
     caveats = [caveat for caveat in (metrics["caveat"], partly, ONE_TRAINING) if caveat]
     return replace(evaluated_model, caveats=caveats)
+
+
+def require_model(folder: RunFolder, model: str, known: list[str]) -> None:
+    if model not in known:
+        names = list_few(known, limit=20)
+        raise RefusalError(f"The run {folder.name} has no model '{model}'. It has: {names}.")
 
 
 def _rebuild_evaluate_context(folder: RunFolder, scratch: Path) -> Context:

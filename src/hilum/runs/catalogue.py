@@ -17,8 +17,8 @@ from hilum.store import ObjectInfo, Store
 ID = r"\d{8}-\d{6}-[0-9a-f]+"
 RUN_FOLDER = rf"runs/(?P<name>{NAME.pattern})/(?P<id>{ID})"
 RUN_FILE = re.compile(
-    rf"{RUN_FOLDER}/(spec\.json|status\.json|{DELETED}|steps/[^/]+\.json|progress/[^/]+\.txt"
-    r"|failures/[^/]+/\d+\.json|logs/[^/]+/[^/]+\.log)"
+    rf"{RUN_FOLDER}/(spec\.json|status\.json|{DELETED}|steps/[^/]+\.json"
+    r"|progress/[^/]+\.(json|txt)|failures/[^/]+/\d+\.json|logs/[^/]+/[^/]+\.log)"
 )
 INDEX_RESULT = re.compile(rf"steps/index/(?P<id>{ID})/result\.json")
 NAMELESS = "unknown"  # a run whose folder is lost

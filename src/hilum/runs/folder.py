@@ -1,6 +1,7 @@
 """A run's own folder in the store: its spec, status, failures and logs."""
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ from typing import Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hilum.errors import HilumError, RefusalError, list_few
+from hilum.monitoring.progress import Progress
 from hilum.pipeline.failures import Failure
 from hilum.pipeline.results import DamagedError, ResultStore
 from hilum.pipeline.step import Step
@@ -143,27 +145,40 @@ class RunFolder:
             return Failure.model_validate_json(self.store.read(self._failure_key(step))).error()
         return None
 
-    def save_progress(self, step_name: str, words: str) -> None:
-        self._write(f"progress/{step_name}.txt", words)
+    def save_progress(self, step_name: str, progress: Progress) -> None:
+        self._write(f"progress/{step_name}.json", progress.model_dump_json())
 
-    def progress(self, step_name: str) -> str | None:
-        stored = self.store.read_if_present(self.key(f"progress/{step_name}.txt"))
-        return stored.decode() if stored else None
+    def progress(self, step_name: str) -> Progress:
+        """Return what a running step last reported, which may be nothing."""
+        with suppress(FileNotFoundError, ValidationError):
+            stored = self.store.read(self.key(f"progress/{step_name}.json"))
+            return Progress.model_validate_json(stored)
+        return Progress()
 
-    def save_log(self, step_name: str, writer: str, text: str) -> None:
-        self._write(f"logs/{step_name}/{writer}.log", text)
+    def save_log(self, step_name: str, writer: str, text: str, part: int = 0) -> None:
+        """Save a part of one process's log. A part may only grow, as others may be following it."""
+        self._write(f"logs/{step_name}/{writer}{f'.part{part:05}' if part else ''}.log", text)
 
     def extend_log(self, step_name: str, writer: str, text: str) -> None:
-        """Replace a writer's log by another copy, if that is longer."""
-        stored = self.store.read_if_present(self.key(f"logs/{step_name}/{writer}.log"))
-        if len(text.encode()) > len(stored or b""):
-            self.save_log(step_name, writer, text)
+        """Add the lines of another copy of a writer's log that follow the last stored event."""
+        parts = self._read_log_parts(step_name)[writer]
+        stored = "".join(parts)
+        start = stored.rfind("\n{") + 1  # a traceback's lines may repeat, but no event does
+        if added := text.rpartition(stored[start:])[2] if stored else text:
+            self.save_log(step_name, writer, added, len(parts))
 
     def log(self, step_name: str) -> str:
         """Return the logs of all of a step's shards and attempts, in the order they began."""
-        entries = self.store.entries(self.key(f"logs/{step_name}"))
-        texts = [self.store.read(entry.key).decode(errors="replace") for entry in entries]
+        texts = map("".join, self._read_log_parts(step_name).values())
         return "".join(sorted(texts, key=lambda text: re.findall(r'"timestamp": "[^"]*', text)[:1]))
+
+    def _read_log_parts(self, step_name: str) -> dict[str, list[str]]:
+        """Return the parts of each writer's log, in order."""
+        parts = defaultdict(list)
+        for entry in sorted(self.store.entries(self.key(f"logs/{step_name}"))):
+            writer = entry.key.rpartition("/")[2].partition(".")[0]
+            parts[writer].append(self.store.read(entry.key).decode(errors="replace"))
+        return parts
 
     def _failure_key(self, step: Step) -> str:
         return self.key(f"failures/{step.name}/{step.attempt}.json")

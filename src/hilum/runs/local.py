@@ -3,6 +3,7 @@
 import secrets
 import time
 from datetime import UTC, datetime
+from functools import partial
 from tempfile import TemporaryDirectory
 from threading import Event
 
@@ -20,7 +21,7 @@ from hilum.settings import read_settings
 from hilum.spec.run import TrainingRun
 from hilum.store import Store, open_store
 from hilum.store.outages import retry_outages
-from hilum.telemetry import log, parse_progress, relay
+from hilum.telemetry import log, relay
 
 HEARTBEAT_S = 10
 
@@ -89,6 +90,8 @@ class LocalRunner:
     def _execute(self, step: Step) -> None:
         status = next(known for known in self._status.steps if known.name == step.name)
         status.state, status.started = "Running", datetime.now(UTC)
+        number, steps = self._status.steps.index(status) + 1, len(self._status.steps)
+        log.info("step begins", step=step.name, number=number, steps=steps)
         failure = self._watch(step, status)
         if not (failure and failure.reason == StoreUnavailableError.reason):  # don't wait twice
             self._plan()
@@ -105,15 +108,12 @@ class LocalRunner:
         log.info("step done", step=step.name, seconds=status.seconds)
 
     def _watch(self, step: Step, status: StepStatus) -> HilumError | None:
-        def on_line(line: str) -> None:
-            status.progress = parse_progress(line) or status.progress
-            relay(line, step.name)
-
         self._folder.save_step(step)
         # The runner's own, so that a step that is killed leaves nothing behind.
         with TemporaryDirectory(
             prefix="hilum-", dir=read_settings().scratch, ignore_cleanup_errors=True
         ) as scratch:
+            on_line = partial(relay, step=step.name)
             processes = StepProcesses(step, self._folder.step_uri(step), scratch, on_line)
             next_beat = 0.0
             try:

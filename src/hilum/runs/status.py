@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from hilum.monitoring.progress import Progress, TrainingProgress
 from hilum.pipeline.summaries import DeliverSummary, EvaluateSummary, PromoteSummary, Summaries
 from hilum.runs.planner import RunPlan
 from hilum.spec.base import Block
@@ -24,7 +25,8 @@ class StepStatus(BaseModel):
     cached: bool = False
     reason: str | None = None
     message: str | None = None
-    progress: str | None = None
+    progress: str | None = None  # in words
+    training: TrainingProgress | None = None
     attempt: int = 0
     failures: int = 0  # attempts that cost a retry
     disruptions: list[str] = []  # as ATTEMPT/POD, so that each is counted once
@@ -41,8 +43,11 @@ class StepStatus(BaseModel):
     def become(
         self, state: StepState, reason: str | None = None, message: str | None = None
     ) -> None:
-        self.state, self.reason, self.message, self.progress = state, reason, message, None
-        self.not_before = None
+        self.state, self.reason, self.message, self.not_before = state, reason, message, None
+        self.show(Progress())
+
+    def show(self, progress: Progress) -> None:
+        self.progress, self.training = progress.describe() or None, progress.training
 
 
 class Usage(Block):

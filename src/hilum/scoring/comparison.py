@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from hilum.errors import RefusalError, list_few
 from hilum.imaging.geometry import Findings
@@ -46,6 +47,7 @@ class ModelComparison(Comparison):
     b_name: str
     left_out: dict[str, list[str]]  # ids, by the cause
     caveats: list[str]
+    settings: dict[str, tuple[Any, Any]] | None = None  # that differ, if both come from runs
 
 
 def compare_models(

@@ -16,7 +16,7 @@ from hilum.pipeline.step import VERSIONS
 from hilum.runs.folder import RunFolder
 from hilum.settings import read_settings
 from hilum.store.outages import retry_outages
-from hilum.telemetry import log, log_to_stderr
+from hilum.telemetry import log, log_as_json
 from hilum.worker.context import Context
 from hilum.worker.measurements import measure_step
 from hilum.worker.startup import pause_garbage_collection
@@ -79,5 +79,5 @@ def _die_when_orphaned() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_die_when_orphaned, daemon=True).start()
-    with log_to_stderr(as_json=True):
+    with log_as_json():
         sys.exit(run_step(*sys.argv[1:]))

@@ -16,7 +16,7 @@ from hilum.telemetry import log
 from hilum.worker.applied_model import AppliedModel
 from hilum.worker.context import Context
 
-ONLY_FOR_COMPARE = {"a_name", "b_name", "left_out", "caveats"}
+ONLY_FOR_COMPARE = {"a_name", "b_name", "left_out", "caveats", "settings"}
 
 
 def promote(context: Context) -> None:

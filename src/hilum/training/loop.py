@@ -1,5 +1,6 @@
 """Synchronous data-parallel training, with validation, checkpoints and an orderly stop."""
 
+import math
 import time
 import warnings
 from collections.abc import Iterable
@@ -23,7 +24,7 @@ from hilum.training.devices import compute_dtype, move_to_device
 from hilum.training.history import LossRecord
 from hilum.training.optimisers import learning_rate, make_optimiser
 from hilum.training.overflow import DivergenceCheck, are_finite
-from hilum.training.pace import ThroughputMeter
+from hilum.training.pace import Forecast, ThroughputMeter
 from hilum.training.stopwatch import Stopwatch
 from hilum.training.world import World
 
@@ -73,6 +74,7 @@ class Trainer:
         scaler = torch.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self.state = TrainingState(objective.network, optimiser, scaler, objective.extra_state)
         self.stopwatch = Stopwatch()
+        self._forecast = Forecast(0)
         self._saved_at = time.monotonic()
 
     def run(self) -> TrainingState:
@@ -81,6 +83,7 @@ class Trainer:
             # A 1×1×1 kernel is the same in either layout, but torch warns of the mismatch.
             warnings.filterwarnings("ignore", "Grad strides do not match")
             self._resume()
+            self._forecast = Forecast(self.state.history.step)
             if self.world.is_leader:
                 interval_s = self.resources.checkpoint_interval_s
                 log.info("training begins", checkpoint_interval_s=interval_s)
@@ -165,6 +168,8 @@ class Trainer:
             if saving or history.step % STEPS_PER_RECORD == 0:
                 self._record(unrecorded, pace, divergence)
                 unrecorded = []
+            elif self.world.is_leader and self._forecast.is_due:
+                self._report_between_records(unrecorded, divergence)
             if history.diverged:
                 return
             if saving:
@@ -185,8 +190,7 @@ class Trainer:
         self, losses: list[dict[str, Tensor]], pace: ThroughputMeter, divergence: DivergenceCheck
     ) -> None:
         history = self.state.history
-        by_step = torch.stack([torch.stack([*parts.values()]) for parts in losses])
-        means = self.world.mean(divergence.average(by_step))
+        means = self.world.mean(divergence.average(_stack_losses(losses)))
         history.diverged = self.world.any(divergence.has_diverged(means))[0]
         if not history.diverged and are_finite([means]):
             parts = dict(zip(losses[0], means.tolist(), strict=True))
@@ -198,8 +202,33 @@ class Trainer:
         figures["learning_rate"] = self.state.optimiser.param_groups[0]["lr"]
         if self.world.device.type == "cuda":
             figures["gpu_memory_bytes"] = torch.cuda.max_memory_allocated()
-        done, total = self.state.history.step, self.spec.total_steps
-        log_progress("training", done, total, loss=sum(parts.values()), parts=parts, **figures)
+        fields = self._lap(sum(parts.values())) | {"parts": parts, **figures}
+        log_progress("training", **fields)
+
+    def _report_between_records(
+        self, losses: list[dict[str, Tensor]], divergence: DivergenceCheck
+    ) -> None:
+        """Report this process's own loss. The clock decides when, so it must change no state."""
+        if math.isfinite(loss := divergence.average(_stack_losses(losses)).sum().item()):
+            log.info("still training", **self._lap(loss))
+
+    def _lap(self, loss: float) -> dict[str, Any]:
+        """Return how far the training has come, as the fields of an event."""
+        done, scores = self.state.history.step, self.state.history.validation_scores
+        total, epochs = self.spec.total_steps, self.spec.epochs
+        self._forecast.lap(done)
+        return {
+            "done": done,
+            "total": total,
+            "epoch": len(scores) + 1,
+            "epochs": epochs,
+            "loss": loss,
+            "score": scores[-1] if scores else None,
+            "samples_per_s": self.spec.batch_size / self._forecast.step_s,
+            "seconds_left": round(
+                self._forecast.estimate_seconds(total - done, epochs - len(scores))
+            ),
+        }
 
     def _finish_epoch(self, epoch: int) -> None:
         self._seed(self.state.history.step, epoch)
@@ -218,8 +247,14 @@ class Trainer:
         if self.world.is_leader:
             log.info("validated", epoch=epoch, score=score)
         self._save()
+        self._forecast.end_validation()
 
     def _save(self) -> None:
         if self.world.is_leader:
             self.sink.save_soon(self.state.to_bytes(), self.state.history.step)
         self._saved_at = time.monotonic()
+
+
+def _stack_losses(losses: list[dict[str, Tensor]]) -> Tensor:
+    """Stack the losses of several steps as (step, part)."""
+    return torch.stack([torch.stack([*parts.values()]) for parts in losses])

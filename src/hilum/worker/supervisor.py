@@ -16,6 +16,7 @@ from prometheus_client import start_http_server
 
 from hilum.errors import HilumError, StoppedError
 from hilum.monitoring.live import LiveMetrics
+from hilum.monitoring.progress import Progress
 from hilum.pipeline.failures import (
     OUT_OF_MEMORY,
     classify_error,
@@ -28,9 +29,10 @@ from hilum.runs.folder import RunFolder
 from hilum.runs.processes import PYTHON
 from hilum.settings import find_any_address, read_settings, thread_limits
 from hilum.store.outages import retry_outages
-from hilum.telemetry import log_to_stderr, parse_progress
+from hilum.telemetry import log_as_json, parse_event
 
 SAVE_LOG_EVERY_S = 5
+LOG_PART_BYTES = 256 << 10  # each save writes the last part again, and not the whole log
 
 
 def work_arguments(role: str, uri: str, scratch: Path, shard: int) -> list[str]:
@@ -38,7 +40,7 @@ def work_arguments(role: str, uri: str, scratch: Path, shard: int) -> list[str]:
 
 
 def supervise(uri: str, shard: int) -> None:
-    with log_to_stderr(as_json=True):
+    with log_as_json():
         try:
             _supervise(uri, shard)
         except (HilumError, OSError) as error:
@@ -79,7 +81,8 @@ class _Watchdog:
         self._metrics = LiveMetrics(folder.name, step_name)
         self._writer = os.environ.get("POD_NAME") or uuid.uuid4().hex[:12]
         self._lines: list[str] = []
-        self._progress: str | None = None
+        self._part, self._part_start = 0, 0  # the number of the log's last part, and its first line
+        self._progress = self._saved_progress = Progress()
         self._heard_at = time.monotonic()
         self._stopping = False
         if port := read_settings().metrics_port:
@@ -131,18 +134,22 @@ class _Watchdog:
             self._heard_at = time.monotonic()
             self._lines.append(line)
             self._metrics.read(line)
-            self._progress = parse_progress(line) or self._progress
+            self._progress = self._progress.after(parse_event(line) or {})
             try:
                 print(line, end="", file=sys.stderr, flush=True)
             except BrokenPipeError:  # the runner is gone
                 self._stop()
 
     def _save(self) -> int:
-        lines = list(self._lines)
-        self._folder.save_log(self._step_name, self._writer, "".join(lines))
-        if self._progress:
-            self._folder.save_progress(self._step_name, self._progress)
-        return len(lines)
+        end, progress = len(self._lines), self._progress
+        text = "".join(self._lines[self._part_start : end])
+        self._folder.save_log(self._step_name, self._writer, text, self._part)
+        if len(text) >= LOG_PART_BYTES:
+            self._part, self._part_start = self._part + 1, end
+        if progress != self._saved_progress:
+            self._folder.save_progress(self._step_name, progress)
+            self._saved_progress = progress
+        return end
 
     def _stop(self) -> None:
         if not self._stopping:

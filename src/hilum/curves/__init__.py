@@ -1,0 +1,1 @@
+"""The curves and settings of runs, for TensorBoard."""
