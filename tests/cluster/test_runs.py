@@ -10,7 +10,7 @@ from hilum.datasets.phantoms import make_phantom, write_phantoms
 from hilum.store import open_store
 from tests.cluster.conftest import upload
 from tests.support.cluster import eventually
-from tests.support.commands import executed, hilum, hilum_json, tiny_run
+from tests.support.commands import command_line, executed, hilum, hilum_json, tiny_run
 from tests.support.label_files import write_seg_phantoms
 
 # Enough to find nodules, so that equal metrics are not just equal zeros.
@@ -51,8 +51,32 @@ def test_a_detector_trains_from_seg_files_in_a_bucket(cluster, tmp_path):
     assert metrics["true_positives"] + metrics["false_negatives"] == len(nodules)
 
 
-def test_a_training_survives_every_disruption(cluster):
+@pytest.fixture
+def record(tmp_path):
+    """Starts a command. Calling what it returns gives the command's output."""
+    started = []
+
+    def record(command):
+        file = tmp_path / f"output-{len(started)}"
+        with file.open("w") as output:
+            started.append(process := subprocess.Popen(command, stdout=output))
+
+        def read(*, once_ended=True):
+            assert not once_ended or process.wait(timeout=60) == 0
+            return file.read_text()
+
+        return read
+
+    yield record
+    for process in started:
+        process.kill()
+
+
+def test_a_training_survives_every_disruption_and_can_be_watched(cluster, record):
     cluster.start("hardy", "training={epochs: 1, stepsPerEpoch: 1100, batchSize: 4}")
+    table = record(["kubectl", "-n", cluster.namespace, "get", "trun", "--watch"])
+    watched = record(command_line("status", "hardy", "--watch"))
+    followed = record(command_line("logs", "hardy", "--follow"))
     watch = ["kubectl", "-n", cluster.namespace, "get", "jobs", "--watch", "--no-headers"]
     columns = "--output=custom-columns=A:.metadata.uid,B:.metadata.annotations.hilum\\.dev/step"
     with subprocess.Popen([*watch, columns], stdout=subprocess.PIPE, text=True) as jobs:
@@ -93,6 +117,15 @@ def test_a_training_survives_every_disruption(cluster):
         if "step" in e["detail"]
     ]
     assert len(resumed) == 2
+
+    training = "train-rfcn-holdout-0.01"
+    assert re.search(rf"hardy +Running +{training} +2/6 +\d+% +\d+[sm]", table(once_ended=False))
+    figures = r"step (\d+)/1100, epoch 1/1, loss [\d.]+, [\d.]+ samples/s, \w+ left"
+    assert re.search(rf"\[3/6\] {training}: {figures}", watched())
+    assert re.search(r": Suspended\n.*running again.*: Complete\n.*CPM", watched(), re.DOTALL)
+    reported = [int(step) for step in re.findall(figures, followed())]
+    assert reported == sorted(set(reported))  # each line of the three pods once, and in order
+    assert {1, *resumed, 1100} <= set(reported)
 
     pulled = [
         e["message"]
