@@ -2,7 +2,9 @@
 
 import pytest
 
+from hilum.curves.reading import CurveReader
 from hilum.models.bundle import Bundle
+from hilum.runs.folder import RunFolder
 from hilum.runs.stored_models import find_model
 from hilum.store import open_store
 from tests.released.measuring import TASKS, spec_file
@@ -66,3 +68,13 @@ def test_its_named_model_serves_a_new_run(released_store, released_sources):
     before = hilum_json("status", "prediction", "--store", released_store)["metrics"]
     after = hilum_json("run", spec_file("prediction"), *arguments)["metrics"]
     assert (after["scans"], after["cpm"]) == (1, pytest.approx(before["cpm"]))
+
+
+def test_its_curves_and_settings_are_read(released_store):
+    store = open_store(str(released_store))
+    for task in TASKS:
+        folder = RunFolder.find(store, task)
+        trainings = [*CurveReader(folder).read_changed(folder.status())]
+        assert trainings
+        assert all(one.curves["loss/total"] and one.curves["validation/score"] for one in trainings)
+        assert all(one.settings["model.name"] in one.step.name for one in trainings)

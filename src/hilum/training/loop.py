@@ -202,7 +202,7 @@ class Trainer:
         figures["learning_rate"] = self.state.optimiser.param_groups[0]["lr"]
         if self.world.device.type == "cuda":
             figures["gpu_memory_bytes"] = torch.cuda.max_memory_allocated()
-        fields = self._lap(sum(parts.values())) | {"parts": parts, **figures}
+        fields: dict[str, Any] = self._lap(sum(parts.values())) | {"parts": parts, **figures}
         log_progress("training", **fields)
 
     def _report_between_records(
