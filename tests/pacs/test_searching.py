@@ -5,13 +5,15 @@ from datetime import date, timedelta
 import pytest
 from pydantic import ValidationError
 
-from hilum.dicomweb import searching
+from hilum.dicomweb import paging
 from hilum.errors import RefusalError
 from hilum.spec.query import Query
 from tests.pacs.helpers import fetch, found
 from tests.support.exports import body
 from tests.support.gateway import Answer
-from tests.support.studies import NAME
+from tests.support.orthanc import Orthanc
+from tests.support.programs import program
+from tests.support.studies import NAME, write_study
 
 MORE = {"Warning": "299 pacs: There are 3 additional results that can be requested"}
 
@@ -67,11 +69,36 @@ SERVERS = {
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_every_page_is_read(gateway, add_study, tmp_path, monkeypatch, server):
-    monkeypatch.setattr(searching, "PAGE", 3)
+    monkeypatch.setattr(paging, "PAGE", 3)
+    monkeypatch.setattr(paging, "SMALLEST_CAP", 2)
     gateway.rule = lambda request: SERVERS[server](request) if request.is_search else None
     added = {add_study(body(slices=7 if n else 1), f"P{n}") for n in (1, 0, 0, 0, 0)}
     done = fetch(gateway.url, tmp_path / "in")
     assert ({series.uid for series in done.whole}, done.copied) == (added, 11)
+
+
+@pytest.mark.slow
+def test_studies_beyond_orthancs_silent_limit_are_found(tmp_path):
+    times = ["000000", "235959.5", *(f"10{minute:02}00.25" for minute in range(24))]
+    moments = [*((0, time) for time in times), *((days, "0930") for days in range(1, 15))]
+    with Orthanc(program("Orthanc"), tmp_path, LimitFindResults=10) as orthanc:
+        added = [
+            write_study(tmp_path / f"in/{n}", body(slices=1), f"P{n}", days, StudyTime=time)
+            for n, (days, time) in enumerate(moments)
+        ]
+        orthanc.add(tmp_path / "in")
+        assert len(orthanc.call("GET", "dicom-web/studies").json()) < 12
+        assert found(orthanc.url, 30) == found(orthanc.url, Modality="CT") == set(added)
+        assert found(orthanc.url, StudyDate=str(ago(0))) == set(added[:26])
+        assert found(orthanc.url, 3) == set(added[:29])
+
+
+def test_splitting_ends_where_the_server_matches_no_range(gateway, add_study, monkeypatch):
+    monkeypatch.setattr(paging, "SMALLEST_CAP", 2)
+    gateway.rule = lambda request: request.forward(without=["StudyDate", "StudyTime"])
+    added = {add_study(body(slices=1), f"P{n}", n // 3, StudyTime=f"10150{n}") for n in range(6)}
+    assert found(gateway.url, 9) == added
+    assert len(gateway.requests) < 40
 
 
 def test_a_server_that_withholds_the_next_page_is_refused(gateway, add_study):
