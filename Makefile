@@ -14,7 +14,7 @@ TEST_TOOLS := .tools/minio .tools/seaweedfs .tools/promtool .tools/orthanc .tool
 export PATH := $(PATH):$(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/seaweedfs/bin:$(CURDIR)/.tools/promtool/usr/bin
 export PATH := $(PATH):$(CURDIR)/.tools/orthanc/usr/sbin:$(CURDIR)/.tools/dciodvfy/usr/bin
 
-.PHONY: install demo check test lint test-quick test-local test-cluster test-images test-cuda-image benchmark-controller images reference
+.PHONY: install demo check test lint test-quick test-local test-cluster test-images test-cuda-image benchmark-controller ohif images reference
 
 install: .venv/.installed
 
@@ -53,6 +53,10 @@ test-cluster: .venv/.dev-installed
 
 benchmark-controller: .venv/.dev-installed
 	$(IN_CLUSTER) $(BIN)/python -m benchmarks.controller
+
+# make ohif MODEL=… HILUM_TEST_DATA=… shows a detector's DICOM results in the OHIF viewer.
+ohif: .venv/.dev-installed .tools/orthanc .tools/ohif
+	$(BIN)/python -m tests.pacs.show_in_ohif .tools/ohif $(HILUM_TEST_DATA)/scans/LIDC-IDRI-0001 docs/ohif.jpg $(MODEL)
 
 test-images: .tools/cluster .tools/helm4 .tools/prometheus $(TEST_TOOLS)
 	$(CLUSTER)/build-images
@@ -102,6 +106,11 @@ reference: .venv/.dev-installed
 # Debian's server cannot discover pods, and conda-forge's comes without promtool.
 .tools/prometheus:
 	$(CONDA) "$(CURDIR)/$@" prometheus=2.34.0
+
+.tools/ohif:
+	mkdir -p $@.part
+	cd $@.part && tar --extract --file $$(npm pack --silent @ohif/app@3.13.2) package/dist
+	mv $@.part/package/dist $@ && rm -r $@.part
 
 # Debian's packages, unpacked and not installed, which would start servers. The tests say if one is missing.
 .tools/promtool: PACKAGES := prometheus
