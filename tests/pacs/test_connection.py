@@ -1,6 +1,7 @@
 """Credentials, certificates, redirects and outages."""
 
 import base64
+import itertools
 import threading
 import time
 
@@ -51,17 +52,23 @@ def test_a_token_is_read_again_when_it_rotates(gateway, add_study, tmp_path, mon
     (file := tmp_path / "token").write_text("\ufefffirst-secret\r\n")
     monkeypatch.setenv("HILUM_DICOMWEB_TOKEN_FILE", str(file))
 
-    def rotate_during_a_request(request):
+    rejections = itertools.count()
+
+    def expire_and_renew_slowly(request):
         if request.is_retrieval and "first" in request.headers["Authorization"]:
-            (renewed := tmp_path / str(id(request))).write_text("second-secret")
-            renewed.replace(file)
+            if (count := next(rejections)) in (0, 8):
+                file.write_text("second-secret" if count else "")
             return Answer(401)
         return None
 
-    gateway.rule = rotate_during_a_request
+    gateway.rule = expire_and_renew_slowly
     assert fetch(gateway.url, tmp_path / "in").copied == 8
     assert authorizations(gateway) == {"Bearer first-secret", "Bearer second-secret"}
     assert "secret" not in str(events)
+
+    gateway.rule = lambda request: Answer(401)
+    with pytest.raises(RefusalError, match="Check the credentials"):
+        found(gateway.url, 0)
 
 
 def test_a_named_server_gets_only_its_own_credentials(gateway, monkeypatch):

@@ -19,7 +19,7 @@ def test_findings_join_their_study_once(orthanc, gateway, add_chest, detector, t
     options = ["--out", out, "--threshold", THRESHOLD, "--send", gateway.url]
     gateway.rule = lambda r: Answer(409) if b"Measurement Group" in r.body else None
     failed = hilum("predict", detector, scans, *options, status=1)
-    assert "1 were not stored" in failed.stderr
+    assert "1 was not stored" in failed.stderr
     assert not shows_a_name(f"{failed.stdout}{failed.stderr}".encode())
 
     gateway.rule = lambda request: None

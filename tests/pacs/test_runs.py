@@ -16,7 +16,7 @@ from tests.support.gateway import Answer
 from tests.support.in_process import InProcessRunner, executed_here, files_in
 from tests.support.orthanc import Orthanc
 from tests.support.programs import program
-from tests.support.studies import THRESHOLD, shows_a_name
+from tests.support.studies import THRESHOLD, shows_a_name, write_study
 
 NIGHTLY = ROOT / "jobs/predict-nightly.yaml"
 
@@ -80,7 +80,7 @@ def test_the_cache_hides_no_failed_send_and_no_new_destination(
 ):
     add_chest(0)
     gateway.rule = lambda r: Answer(409) if b"Measurement Group" in r.body else None
-    with pytest.raises(HilumError, match="1 were not stored") as error:
+    with pytest.raises(HilumError, match="1 was not stored") as error:
         nights.run()
     assert (error.value.reason, len(list_results(orthanc))) == ("SendFailed", 1)
 
@@ -126,7 +126,7 @@ def test_a_night_without_a_scan_is_complete(nights, add_study):
 
     scout = {"BodyPartExamined": "CHEST", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
     add_study(body(slices=1), **scout)
-    assert "1 series match the query. None is a scan" in nights.read_only().remark
+    assert "1 series matches the query. None is a scan" in nights.read_only().remark
     add_study(BodyPartExamined="CHEST")
     assert "None is a scan" in nights.read_only("data.series.descriptions=[lung]").remark
 
@@ -143,6 +143,16 @@ def test_a_series_that_cannot_be_fetched_is_never_dropped_in_silence(nights, add
     done = nights.read_only()
     assert scans_of(done) == {good}
     assert f"1 could not be fetched: {bad} (the server answers 404 Not Found)." in done.remark
+
+
+def test_a_series_that_is_arriving_waits_for_a_later_run(nights, orthanc, gateway, tmp_path):
+    write_study(tmp_path / "late", BodyPartExamined="CHEST")
+    first, *others = (tmp_path / "late").iterdir()
+    orthanc.add(first)
+    gateway.rule = lambda request: orthanc.add(*others) if request.is_retrieval else None
+    done = nights.run()
+    assert (done.phase, done.predictions) == ("Complete", None)
+    assert done.remark.endswith("1 is still arriving, and left for a later run.")
 
 
 def test_dicom_files_may_not_go_into_the_store(nights, monkeypatch):

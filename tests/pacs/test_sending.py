@@ -56,7 +56,7 @@ def test_a_repeat_sends_only_what_failed(orthanc, gateway, folder, answer, cause
     answer_first_upload(gateway, answer)
     first = send(gateway.url, folder)
     assert (first.stored, list(first.failures)) == (2, ["000.dcm"])
-    with pytest.raises(HilumError, match="1 were not stored") as error:
+    with pytest.raises(HilumError, match="1 was not stored") as error:
         first.raise_for_failures()
     assert cause in str(error.value)
 

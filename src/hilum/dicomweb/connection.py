@@ -76,7 +76,7 @@ class Connection:
                 status = self.last_answer.status_code
                 cause = f"answers {status} {responses.get(status, '')}".strip()
                 if status == HTTPStatus.UNAUTHORIZED:
-                    self._require_new_token(cause)
+                    self._refuse_credentials(cause)
                 elif status not in BUSY:
                     faults += 1
                     if status != HTTPStatus.INTERNAL_SERVER_ERROR or faults >= MOST_FAULTS:
@@ -105,10 +105,10 @@ class Connection:
         log.warning("waiting for the server", url=url, cause=cause, waited_s=round(waited_s))
         time.sleep(min(pause_s, patience_s - waited_s))
 
-    def _require_new_token(self, cause: str) -> None:
-        """Refuse the credentials, unless the token was renewed while the request was under way."""
-        token, prefix = self.server.read_token(), self.server.prefix
-        if token == self._session.thread.token:
+    def _refuse_credentials(self, cause: str) -> None:
+        """Refuse them, unless they are a token that has worked, and whose file may be renewed."""
+        prefix = self.server.prefix
+        if not (self.server.token_file and self._session.has_accepted):
             raise RefusalError(
                 f"{self.server.url} {cause}. Check the credentials: {prefix}TOKEN or _TOKEN_FILE, "
                 f"or {prefix}USER and _PASSWORD. On a cluster they come from the server's Secret."
@@ -132,8 +132,8 @@ class _Session(requests.Session):
 
     def __init__(self, server: Server) -> None:
         super().__init__()
-        self._server = server
-        self.has_answered = False
+        self._server, self._token = server, server.read_token()
+        self.has_answered = self.has_accepted = False
         self.thread = threading.local()
 
     def request(self, method: str, url: Any, **options: Any) -> requests.Response:  # type: ignore[override]
@@ -144,8 +144,9 @@ class _Session(requests.Session):
         options |= {"allow_redirects": not is_upload, "timeout": TIMEOUTS_S}
         if server.ca_file:  # here, or REQUESTS_CA_BUNDLE would take its place
             options["verify"] = str(server.ca_file)
-        self.thread.token = server.read_token()
-        if self.thread.token:
+        with suppress(RefusalError):  # its file is being rewritten this moment
+            self._token = server.read_token()
+        if self._token:
             options["auth"] = self._add_token
         elif server.user and server.password:
             password = server.password.get_secret_value()
@@ -154,6 +155,7 @@ class _Session(requests.Session):
         url = url.replace("%2A", "*").replace("%2C", ",")  # as the standard writes them
         answer = self.thread.answer = super().request(method, url, **options)
         self.has_answered = True
+        self.has_accepted |= answer.status_code != HTTPStatus.UNAUTHORIZED
         self.thread.warning = answer.headers.pop("Warning", "")  # which the library would log
         if answer.is_redirect:
             raise requests.HTTPError
@@ -166,7 +168,7 @@ class _Session(requests.Session):
         return answer
 
     def _add_token(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self.thread.token}"
+        request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
 

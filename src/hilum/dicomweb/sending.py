@@ -53,8 +53,9 @@ class SendResult:
 
     def raise_for_failures(self) -> None:
         if failures := [f"\n  {name}: {cause}" for name, cause in self.failures.items()]:
+            count = pluralise(len(failures), "was", "were")
             raise HilumError(
-                f"{self.describe()} {len(failures)} were not stored, and a repeat sends only those:"
+                f"{self.describe()} {count} not stored, and a repeat sends only what is missing:"
                 + "".join(failures[:FAILURES_IN_A_MESSAGE]),
                 "SendFailed",
             )

@@ -8,7 +8,7 @@ from hilum.datasets.manifest import Manifest
 from hilum.dicomweb.connection import Connection
 from hilum.dicomweb.searching import Series, find_series
 from hilum.dicomweb.server import Server
-from hilum.errors import HilumError, NoScansError, list_few
+from hilum.errors import HilumError, NoScansError, list_few, pluralise
 from hilum.pipeline.summaries import IndexSummary
 from hilum.spec.data import DataSpec
 from hilum.steps.run_index import Index
@@ -38,9 +38,10 @@ def _fetch(data: DataSpec, copies: Store) -> tuple[list[Series], list[str]]:
     assert data.query
     connection = Connection(Server.at(data.source), waits_from_start=True)
     done = import_series(connection, data.query, copies)
-    remarks = [f"{len(done.whole) + len(done.arriving) + len(done.failed)} series match the query."]
+    remarks = [_describe_matches(len(done.whole) + len(done.arriving) + len(done.failed))]
     if done.arriving:
-        remarks.append(f"{len(done.arriving)} are still arriving, and are left for a later run.")
+        arriving = pluralise(len(done.arriving), "is", "are")
+        remarks.append(f"{arriving} still arriving, and left for a later run.")
     if done.failed:
         causes = list_few([f"{series} ({cause})" for series, cause in done.failed.items()])
         remarks.append(f"{len(done.failed)} could not be fetched: {causes}.")
@@ -53,10 +54,14 @@ def _find_fetched(data: DataSpec, copies: Store) -> tuple[list[Series], list[str
     assert data.query
     matches = find_series(Connection(Server.at(data.source)), data.query)
     whole = [series for series in matches if is_imported(series, copies)]
-    remarks = [f"{len(matches)} series match the query."]
+    remarks = [_describe_matches(len(matches))]
     if missing := len(matches) - len(whole):
         remarks.append(f"This plan leaves out the {missing} that no run has fetched yet.")
     return whole, remarks
+
+
+def _describe_matches(count: int) -> str:
+    return f"{pluralise(count, 'series matches', 'series match')} the query."
 
 
 class _Folders:
