@@ -142,6 +142,7 @@ def test_a_run_that_has_not_reached_the_store_yet_is_waited_for(store, play):
     script = (lay_run(store, "late", "a", phase="AwaitingReview") for _ in "1")
     result = play(script, "status", "late", "--watch", "--json")
     assert (result.exit_code, json.loads(result.stdout)["phase"]) == (0, "AwaitingReview")
+    assert "It has: late" in str(play(iter(()), "logs", "lat", "--follow").exception)
 
 
 def test_a_log_in_parts_is_read_whole_and_a_killed_pods_copy_adds_only_its_end(folder, store):

@@ -96,7 +96,8 @@ class CurveReader:
         if changed - self._trainings.keys():
             self._find_trainings()
         for line in lines:
-            self._trainings[line.step].add_event(line.event or {})
+            if training := self._trainings.get(line.step):  # unless its trials' results are deleted
+                training.add_event(line.event or {})
         for name, training in self._trainings.items():
             if name not in changed or training.is_done:
                 continue

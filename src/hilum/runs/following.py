@@ -10,19 +10,20 @@ from hilum.errors import HilumError, RefusalError
 from hilum.runs.folder import RunFolder
 from hilum.runs.status import RunStatus
 from hilum.store import Store
-from hilum.telemetry import Event, parse_event
+from hilum.telemetry import Event, log, parse_event
 
 POLL_S = 2
-TIME_TO_APPEAR_S = 15
+TIME_TO_APPEAR_S = 20
 UNDER_WAY = ("Running", "Waiting", "Suspended")
 
 
 def wait_for_run(store: Store, wanted: str) -> RunFolder:
     """Find a run, allowing time for one that was started a moment ago to reach the store."""
-    deadline = time.monotonic() + TIME_TO_APPEAR_S
-    while time.monotonic() < deadline:
+    for pause in range(TIME_TO_APPEAR_S // POLL_S):
         with suppress(RefusalError):
             return RunFolder.find(store, wanted)
+        if pause == 1:
+            log.warning(f"Waiting for the run {wanted} to appear in {store.uri}.")
         time.sleep(POLL_S)
     return RunFolder.find(store, wanted)
 
