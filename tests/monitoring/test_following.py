@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -15,7 +17,9 @@ from hilum.runs import following
 from hilum.runs.catalogue import list_runs
 from hilum.store import open_store
 from hilum.training import pace
+from hilum.worker import supervisor
 from tests.support.stores import lay_run
+from tests.support.watched_run import until
 
 seconds = count()
 
@@ -155,6 +159,27 @@ def test_a_log_in_parts_is_read_whole_and_a_killed_pods_copy_adds_only_its_end(f
     folder.save_progress("train", Progress())
     (record,) = list_runs(store)  # which tells gc what is the run's
     assert len(record.files) == len([*store.entries("runs")])
+
+
+@pytest.mark.slow
+def test_a_supervisor_saves_only_the_end_of_a_long_log_again(folder, store, monkeypatch):
+    monkeypatch.setattr(supervisor, "SAVE_LOG_EVERY_S", 0.01)
+    monkeypatch.setattr(supervisor, "LOG_PART_BYTES", 1000)
+    monkeypatch.setattr(supervisor.signal, "signal", lambda *_: None)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["cat"], **pipes) as work, ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(supervisor._Watchdog(work, folder, "train").wait_for_exit, 60)
+        lines = [line(**report(done)) for done in range(1, 21)]
+        try:
+            for text in lines:
+                print(text, end="", file=work.stdin, flush=True)
+                until(lambda text=text: folder.log("train").endswith(text), timeout_s=60)
+        finally:
+            work.stdin.close()
+        assert ended.result() is None
+    assert folder.log("train") == "".join(lines)
+    assert max(entry.size_bytes for entry in store.entries(folder.key("logs"))) < 1300
+    assert folder.progress("train").training.done == 20
 
 
 def test_progress_keeps_the_trainings_figures_while_it_validates():
