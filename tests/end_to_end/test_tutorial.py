@@ -42,7 +42,7 @@ def test_the_workstation_tutorial(tmp_path):
     exported = files_in(tmp_path / "handover")
     assert exported["model.safetensors"] == Path(best.status.model).read_bytes()
     assert {"report.html", "provenance.json"} < exported.keys()
-    assert (tmp_path / "marks/phantom-4-0.mrk.json").exists()
+    assert (tmp_path / "marks/phantom-0-0.mrk.json").exists()
     downloaded = files_in(tmp_path / "download")
     scans = {name: content for name, content in downloaded.items() if ".zip" not in name}
     assert scans.items() <= files_in(tmp_path / "scans").items()

@@ -18,7 +18,7 @@ from hilum.cli.common import (
     show_progress,
 )
 from hilum.cli.tables import print_table
-from hilum.errors import HilumError, RefusalError, StoppedError
+from hilum.errors import HilumError, RefusalError, StoppedError, pluralise
 
 
 class Device(StrEnum):
@@ -99,10 +99,11 @@ def predict(
     if done.sent:
         done.sent.raise_for_failures()
     if refused := [f"\n  {p.title}: {p.reason}" for p in predictions if not p.accepted]:
-        count = f"{len(refused)} of {len(predictions)} scans"
+        count = f"{len(refused)} of {pluralise(len(predictions), 'scan')}"
+        is_, has = ("is", "has") if len(refused) == 1 else ("are", "have")
         if done.has_failures:
-            raise HilumError(f"{count} have no result:" + "".join(refused))
-        raise RefusalError(f"{count} are refused and have no result:" + "".join(refused))
+            raise HilumError(f"{count} {has} no result:" + "".join(refused))
+        raise RefusalError(f"{count} {is_} refused and {has} no result:" + "".join(refused))
 
 
 @contextmanager
