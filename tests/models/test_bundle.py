@@ -10,6 +10,7 @@ from hilum.models.card import make_seen_check
 from hilum.models.seen import SeenData
 from hilum.spec.detection import Detector, Preprocessing
 from hilum.tasks.detection.card import DetectionCard, TrainedDetector
+from tests.support.seen import seen_among
 
 
 @pytest.fixture
@@ -55,5 +56,28 @@ def test_it_knows_whom_it_has_seen(file, scan, patient, is_seen):
 )
 def test_an_altered_type_shape_or_name_is_refused(file, old, new):
     file.write_bytes(file.read_bytes().replace(old, new))
+    with pytest.raises(RefusalError, match="damaged"):
+        Bundle.load(file)
+
+
+def test_what_was_seen_is_stored_once_and_outside_the_header(file):
+    bundle, scans = Bundle.load(file), [f"slice-{n}" for n in range(5000)]
+    member = bundle.card.members[0].model_copy(update={"seen": [SeenData.from_ids([], scans, [])]})
+    card = bundle.card.model_copy(update={"members": [member] * 3})
+    card = card.model_copy(update={"lung_model": card})
+    Bundle(card, bundle.weights * 6).save(file)
+
+    header_bytes = int.from_bytes(file.read_bytes()[:8], "little")
+    assert header_bytes < 10_000
+    assert file.stat().st_size - header_bytes < 8 * len(scans) + 1000
+    Bundle.load(file).save(file)
+    loaded = Bundle.load(file).of(DetectionCard).card
+    for members in (loaded.members, loaded.lung_model.members):
+        assert seen_among(members[2], [*scans, "slice-5000"]) == scans
+
+
+def test_an_altered_list_of_what_was_seen_is_refused(file):
+    hashes = Bundle.load(file).card.members[0].seen[0].hashes
+    file.write_bytes(file.read_bytes().replace(hashes, bytes(len(hashes))))
     with pytest.raises(RefusalError, match="damaged"):
         Bundle.load(file)

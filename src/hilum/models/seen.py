@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import Self
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, Field, field_validator
 
 from hilum.datasets.manifest import Case
 from hilum.datasets.patient_ids import canonical_id
@@ -17,17 +18,23 @@ HASH_DIGITS = 16  # few, as a model may list very many images
 class SeenData(BaseModel):
     """One training's patients, scan ids and file contents."""
 
-    salt: str
-    hashes: list[str]
+    salt: str  # made from all the ids, so it identifies them, and a rerun gives the same file
+    hashes: bytes = Field(repr=False)  # sorted 64-bit numbers, little-endian
+
+    @field_validator("hashes", mode="before")
+    @classmethod
+    def _pack(cls, hashes: bytes | list[str]) -> bytes:
+        if isinstance(hashes, bytes):
+            return hashes
+        return np.sort(np.frombuffer(bytes.fromhex("".join(hashes)), ">u8").astype("<u8")).tobytes()
 
     @classmethod
     def from_ids(
         cls, patients: Iterable[str], scans: Iterable[str], contents: Iterable[str]
     ) -> Self:
-        """Hash the ids, with a salt made from all of them so that a rerun gives the same file."""
         entries = sorted(_entries(patients, scans, contents))
         salt = _hash("", json.dumps(entries))
-        return cls(salt=salt, hashes=sorted(_hash(salt, entry) for entry in entries))
+        return cls.model_validate({"salt": salt, "hashes": [_hash(salt, e) for e in entries]})
 
 
 def content_id(case: Case) -> str:
@@ -37,14 +44,17 @@ def content_id(case: Case) -> str:
 
 def make_seen_data_check(trainings: Iterable[SeenData]) -> Callable[[Case], bool]:
     """Return a test for whether any of the trainings had a case's patient, id or content."""
-    by_salt: dict[str, set[str]] = defaultdict(set)
-    for training in trainings:
-        by_salt[training.salt].update(training.hashes)
+    by_salt = {one.salt: np.frombuffer(one.hashes, "<u8").data for one in trainings}
+
+    def has_entry(salt: str, entry: str) -> bool:
+        hashes, wanted = by_salt[salt], int(_hash(salt, entry), 16)
+        place = bisect_left(hashes, wanted)
+        return place < len(hashes) and hashes[place] == wanted
 
     def has_seen(case: Case) -> bool:
         contents = [content_id(case), case.etag_fingerprint[:HASH_DIGITS]]
         entries = _entries([case.patient, *case.aliases], [case.id], contents)
-        return any(_hash(salt, entry) in by_salt[salt] for salt in by_salt for entry in entries)
+        return any(has_entry(salt, entry) for salt in by_salt for entry in entries)
 
     return has_seen
 
