@@ -37,6 +37,7 @@ from hilum.imaging.volume import Volume, orthogonalise
 AT_ONE_POSITION = "several of its images lie at one position; export one acquisition"
 
 
+@quiet_pydicom()  # once for all files, as turning it on and off is slow
 def read_series(paths: Sequence[Path]) -> Volume:
     """Read a series in HU on an even, orthogonal grid, with notes on any corrections."""
     files, frames, notes = _list_stack(paths)
@@ -73,10 +74,9 @@ def read_series(paths: Sequence[Path]) -> Volume:
     image.SetDirection(axes.T.ravel().tolist())
     thickness_mm = max(np.diff(depths_mm).max().round(3), *(f.thickness_mm for f in frames))
     volume = Volume(image, notes, other_unit, thickness_mm=thickness_mm)
-    with quiet_pydicom():
-        volume.slice_numbers = _number_slices(_order_slices(frames))
-        volume.description = _describe(frames[0].header)
-        date = re.fullmatch(r"(\d{4})\D?(\d\d)\D?(\d\d)", read_text(frames[0].header, "StudyDate"))
+    volume.slice_numbers = _number_slices(_order_slices(frames))
+    volume.description = _describe(frames[0].header)
+    date = re.fullmatch(r"(\d{4})\D?(\d\d)\D?(\d\d)", read_text(frames[0].header, "StudyDate"))
     volume.study_date = "-".join(date.groups()) if date else ""
     return volume
 
@@ -157,17 +157,20 @@ def _depths_match(even_mm: Floats, depths_mm: Floats) -> bool:
 
 def _stack_frames(files: list[list[Frame]], slice_numbers: dict[Frame, int]) -> Pixels:
     """Read the frames into one array. An image exported twice is one slice, whatever its ids."""
-    slices: dict[int, Pixels] = {}
+    columns, rows = next(iter(slice_numbers)).layout[8:].astype(int)
+    pixels = np.empty((max(slice_numbers.values()) + 1, rows, columns), np.float32)
+    filled = set[int]()
     for frames in files:
         if slice_numbers.keys().isdisjoint(frames):
             continue
         for frame, values in zip(frames, read_frame_values(frames), strict=True):
-            if frame not in slice_numbers:
+            if (number := slice_numbers.get(frame)) is None:
                 continue
-            first = slices.setdefault(slice_numbers[frame], values)
-            if first is not values and not np.array_equal(first, values):
+            if number in filled and not np.array_equal(pixels[number], values):
                 raise RefusalError(AT_ONE_POSITION)
-    return np.stack([slices[number] for number in range(len(slices))])
+            pixels[number] = values
+            filled.add(number)
+    return pixels
 
 
 def _unshear(pixels: Pixels, shifts_xy: Floats) -> Pixels:

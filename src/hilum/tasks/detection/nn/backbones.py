@@ -51,7 +51,9 @@ class DenseBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         for layer in self.layers:
-            features = torch.cat([features, layer(features)], dim=1)
+            # Channels lie last in memory, and on a CPU torch joins them fast only along that axis.
+            joined = torch.cat([features.movedim(1, -1), layer(features).movedim(1, -1)], dim=-1)
+            features = joined.movedim(-1, 1)
         return features
 
 
