@@ -70,6 +70,14 @@ def count_usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
+def read_memory_limit_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
+    """Return any container's memory limit, or else infinity."""
+    for file in (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"):  # v2 and v1
+        if file.exists() and (limit := file.read_text().strip()).isdecimal():
+            return int(limit)
+    return math.inf
+
+
 def thread_limits(processes: int) -> dict[str, str]:
     """Return the environment variables that share the cores among `processes`."""
     threads = str(max(count_usable_cores() // processes, 1))

@@ -7,13 +7,17 @@ A step writes its events to standard error as JSON lines, and a command shows th
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator, MutableMapping
+import time
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
+REPORT_EVERY_S = 1
+
+ItemT = TypeVar("ItemT")
 Event = dict[str, Any]
 Sink = Callable[[str, Event], None]  # takes the level's name and the event
 
@@ -57,6 +61,16 @@ def log_to(sink: Sink) -> Iterator[None]:
 
 def log_progress(activity: str, done: int, total: int, **details: object) -> None:
     log.info("progress", activity=activity, done=done, total=total, **details)
+
+
+def track(activity: str, items: Iterable[ItemT], total: int, begun: int = 0) -> Iterator[ItemT]:
+    """Yield the items, and log progress after the first, the last and once a second between."""
+    report_at = 0.0
+    for done, item in enumerate(items, begun + 1):
+        yield item
+        if done == total or time.monotonic() >= report_at:
+            log_progress(activity, done, total)
+            report_at = time.monotonic() + REPORT_EVERY_S
 
 
 def parse_event(line: str) -> Event | None:

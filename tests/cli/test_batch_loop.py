@@ -1,12 +1,17 @@
 """The loop and the folder of `hilum predict`, with a task that copies numbers from text files."""
 
+import gc
 import multiprocessing
 import os
 import resource
 import signal
+import threading
 import time
+from concurrent.futures import wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import SimpleITK as sitk
@@ -17,6 +22,7 @@ from hilum.datasets.manifest import Case
 from hilum.errors import DiskFullError, RefusalError
 from hilum.formats.result_table import ResultTable, format_csv_line
 from hilum.formats.writers import OutputCase
+from hilum.inference import read_ahead
 from hilum.inference.batch import run_batch
 from hilum.store import open_store
 from hilum.store.user_files import JOURNAL_FILE
@@ -31,6 +37,8 @@ class Copying:
 
     model: str = "one"
     during: dict = field(default_factory=dict)  # what happens while a value is predicted
+    reading: dict = field(default_factory=dict)  # and while it is read
+    open: list = field(default_factory=list)
     file_bytes: int = 10
     predicted: list = field(default_factory=list)
     outputs = SimpleNamespace(ACTIVITY="copying", NO_DETAILS={})
@@ -41,8 +49,17 @@ class Copying:
     def digest(self):
         return self.model
 
-    def predict_case(self, listed, explain, threshold):
+    @contextmanager
+    def open_case(self, listed):
         value = float(listed.source.read(listed.id))
+        self.open.append(value)
+        try:
+            self.reading.get(value, lambda: None)()
+            yield listed, value
+        finally:
+            self.open.remove(value)
+
+    def predict_case(self, listed, value, explain, threshold):
         self.during.get(value, lambda: None)()
         self.predicted.append(value)
         return SimpleNamespace(notes=["A note."], summary=str(value), details=dict)
@@ -65,7 +82,8 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def run(tmp_path, out):
+def run(tmp_path, out, monkeypatch):
+    monkeypatch.setattr(read_ahead, "has_memory_to_spare", lambda: True)
     for value, name in enumerate("abc", 1):
         (tmp_path / name).write_text(str(value))
 
@@ -95,7 +113,14 @@ def exit_status(work):
 
 
 def sending(number):
-    return lambda: os.kill(os.getpid(), number)
+    """A function that sends the signal, once any scan that is read ahead is ready."""
+
+    def send():
+        for pool in [one for one in gc.get_objects() if type(one) is read_ahead.ReadAhead]:
+            wait(pool._early.values())
+        os.kill(os.getpid(), number)
+
+    return send
 
 
 def test_batches_add_up_and_a_repeat_does_and_changes_nothing(run, out):
@@ -239,6 +264,57 @@ def test_a_scan_that_gets_the_process_killed_is_named_and_passed(run, out):
     assert "killed twice" in done.scans[0].reason
     assert not run().has_failures
     assert table_in(out) == WHOLE_TABLE
+
+
+def test_the_next_scan_is_read_during_a_prediction_and_no_other(run, out):
+    is_read, held = threading.Event(), []
+    task = Copying(reading={2: is_read.set})
+    task.during = {1: lambda: held.extend([is_read.wait(30), *task.open])}
+    run(task=task)
+    assert (held, task.open, table_in(out)) == ([True, 1, 2], [], WHOLE_TABLE)
+
+
+def test_nothing_is_read_ahead_without_memory_to_spare(run, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(read_ahead, "read_memory_limit_bytes", lambda: 10**8)
+    threads = []
+    run(
+        task=Copying(
+            reading=dict.fromkeys([1, 2, 3], lambda: threads.append(threading.get_ident()))
+        )
+    )
+    assert threads == [threading.get_ident()] * 3
+
+
+def test_a_scan_that_is_refused_while_read_ahead_holds_up_no_other(run, out):
+    scans = run(task=Copying(reading={2: Mock(side_effect=RefusalError("it is cut"))})).scans
+    assert [scan.reason for scan in scans] == [None, "it is cut", None]
+    assert table_in(out) == "id,value\na,1.0\nc,3.0\n"
+
+
+def test_a_scan_whose_reading_kills_is_named_and_not_the_one_before_it(run, out):
+    def kill():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    first = Copying(reading={2: kill}, during={1: lambda: time.sleep(30)})
+    for task in (first, Copying(reading={2: kill})):
+        assert exit_status(lambda task=task: run(task=task)) == -9
+    assert ["killed twice" in (scan.reason or "") for scan in run().scans] == [False, True, False]
+    assert table_in(out) == "id,value\na,1.0\nc,3.0\n"
+
+
+def test_scans_that_fit_only_one_at_a_time_all_get_a_result(run, out):
+    is_read, task = threading.Event(), Copying()
+    task.reading = {2: is_read.set}
+    task.during = {1: lambda: is_read.wait(30) and len(task.open) > 1 and fill_gpu()}
+    assert not run(task=task).has_failures
+    assert (task.open, table_in(out)) == ([], WHOLE_TABLE)
+
+
+def test_an_error_leaves_no_scan_open(run):
+    with pytest.raises(ZeroDivisionError):
+        run(task=(task := Copying(during={1: lambda: 1 / 0})))
+    assert task.open == []
 
 
 def fill_gpu():

@@ -7,6 +7,7 @@ import pytest
 
 from hilum.cli.predict import predict
 from hilum.errors import HilumError, RefusalError
+from hilum.inference import read_ahead
 from hilum.store.user_files import JOURNAL_FILE
 from hilum.tasks.detection.findings.overview import FILES as OVERVIEW
 from hilum.tasks.segmentation import methods
@@ -107,7 +108,8 @@ def test_another_models_results_are_replaced_only_on_request(run, model, out, ha
 def test_lack_of_memory_ends_in_status_1(released_sources, out, tmp_path, monkeypatch):  # noqa: F811
     for name in "ab":
         shutil.copy(released_sources / "segmentation/images/p0/0.png", tmp_path / f"{name}.png")
-    sizes, cut = [1, 1 << 60], methods.graph_cut_lungs
+    monkeypatch.setattr(read_ahead, "has_memory_to_spare", lambda: True)
+    sizes, cut = [1, 1 << 60, 1 << 60], methods.graph_cut_lungs  # it is tried again, alone
     monkeypatch.setattr(methods, "graph_cut_lungs", lambda s: bytearray(sizes.pop()) and cut(s))
     with pytest.raises(HilumError, match=r"a\.png: there is not enough memory") as failure:
         predict("graph-cut", [str(tmp_path)], out)

@@ -1,9 +1,15 @@
-import pytest
+from unittest.mock import Mock
 
+import pytest
+import SimpleITK as sitk
+
+from hilum.datasets.layouts import unlabelled_images
+from hilum.datasets.layouts.image_cases import find_volume_cases
 from hilum.datasets.layouts.labelled_images import index_images
 from hilum.datasets.layouts.unlabelled_images import list_input_cases
 from hilum.datasets.splits import make_class_check, make_folds
 from hilum.errors import RefusalError
+from hilum.memo import remembering
 from hilum.spec.data import DataSpec, Split
 from hilum.store import open_store
 
@@ -117,3 +123,16 @@ def test_a_table_that_cannot_be_read_is_not_passed_over(tmp_path):
     (tmp_path / "metadata.csv").write_bytes(b"image,label\n\x81.png,a")
     with pytest.raises(RefusalError, match="not UTF-8"):
         listed(tmp_path, "")
+
+
+def test_files_by_name_share_one_listing_of_their_folder(tmp_path, monkeypatch):
+    files = [str(tmp_path / f"{number}.nii") for number in range(5)]
+    for file in files:
+        sitk.WriteImage(sitk.Image([4, 4, 2], sitk.sitkUInt8), file)
+    alone = [one.case for file in files for one in list_input_cases(file, None)]
+    monkeypatch.setattr(
+        unlabelled_images, "find_volume_cases", spy := Mock(wraps=find_volume_cases)
+    )
+    with remembering():
+        assert [one.case for file in files for one in list_input_cases(file, None)] == alone
+    assert (spy.call_count, [case.files for case in alone]) == (1, [[f"{n}.nii"] for n in range(5)])

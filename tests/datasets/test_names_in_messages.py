@@ -87,7 +87,9 @@ def test_a_reader_quotes_no_name(tmp_path, series):
     write_table(tmp_path / "source", f"{series},Ada Okafor.nii")
     (case,) = index(tmp_path / "source").cases.values()
     prepare = DATA.training_preparer(load_run(JOB, ["segmentation.masks=files"]).spec.settings)
-    record = prepare_case(open_store(f"{tmp_path}/source"), case, prepare, tmp_path, None)
+    record = prepare_case(
+        case, [tmp_path / "source" / key for key in case.files], prepare, tmp_path
+    )
     assert "its mask * *.nii" in record.refusal
 
 

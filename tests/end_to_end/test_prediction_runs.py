@@ -47,6 +47,16 @@ def test_unlabelled_scans_get_the_files_of_the_command_and_no_score(run, grown, 
     assert executed(planned) == ["index"]
 
 
+def test_cached_scans_need_no_step_of_their_own(run, grown, store, tmp_path):
+    source = without_tables(grown / "subset2", tmp_path / "new")
+    shutil.copytree(grown / "subset3", source / "more")
+    predict_here(run["model"], source, store)
+    shutil.rmtree(source / "more")
+    done = predict_here(run["model"], source, store)
+    assert executed_here(done) == ["index", "collect", "evaluate"]
+    assert files_in(done.predictions) == predicted_by_command(run["model"], source, tmp_path / "o")
+
+
 def test_only_patients_that_the_model_has_not_seen_are_scored(run, grown, store, tmp_path):
     done = predict_here(run["model"], grown, store)
     assert len(list(Path(done.predictions).glob("*.mrk.json"))) == 5

@@ -124,6 +124,7 @@ class ScanRecord(BaseModel):
     channels: int = 1
     slices: dict[str, str] = {}  # a digest of each one's pixels, by its name
     key: str = ""  # of the prepared voxels in the store
+    pack: str = ""  # the result that holds them among others, if they have none of their own
 
 
 class PredictionRecord(ScanRecord):

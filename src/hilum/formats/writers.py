@@ -1,5 +1,6 @@
 """The interface of output writers, which save a prediction in one file format each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -20,6 +21,7 @@ class OutputCase:
     source: Store
     case: "Case"  # with its files in `source`
     model: str = ""  # the digest of the model that predicted on it
+    paths: Sequence[Path] = ()  # of the case's files on this machine, where they are at hand
 
 
 class Writer(Protocol):

@@ -4,15 +4,18 @@ import gc
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hilum import __version__
 from hilum.errors import RefusalError
 from hilum.formats.writers import OutputCase
 from hilum.inference.journal import CaseResult
 from hilum.inference.output_folder import OutputFolder
+from hilum.inference.read_ahead import ReadAhead
 from hilum.inference.writing import (
     OutputWriter,
     ScanResult,
@@ -44,8 +47,11 @@ class BatchResult:
 class CasePredictor(Protocol):
     digest: str  # of all that shapes the results
 
+    def open_case(self, listed: OutputCase) -> AbstractContextManager[tuple[OutputCase, Any]]:
+        """Yield the case with its local paths, and its prepared scan. Any thread may enter it."""
+
     def predict_case(
-        self, listed: OutputCase, explain: bool, threshold: float | None
+        self, listed: OutputCase, prepared: Any, explain: bool, threshold: float | None
     ) -> Prediction: ...
 
 
@@ -80,6 +86,10 @@ class _Batch:
         self.reports: dict[int, ScanResult] = {}  # by the item's number
         self.failed: set[int] = set()  # for another cause than a refusal
         self.scan_files: set[str] = set()
+        self._reader = ReadAhead(
+            lambda number: model.open_case(items[number]),
+            lambda number: folder.working_on(self._work(items[number]), is_ahead=True),
+        )
 
     def run(self) -> None:
         folder, items = self._folder, self._items
@@ -102,9 +112,14 @@ class _Batch:
         for number in skipped:
             cause = "the command was killed twice during it, most likely for lack of memory"
             self._fail(number, f"{cause}; {MORE_MEMORY}")
-        for number in pending:
-            if not kills[number]:
-                self._attempt(number)
+        # After a kill, scans are taken one at a time: two may not fit, and one must get the blame.
+        self._reader.is_on = not (suspects or skipped)
+        others = [number for number in pending if not kills[number]]
+        try:
+            for number, following in zip_longest(others, others[1:]):
+                self._attempt(number, following)
+        finally:
+            self._reader.stop()
         for number in suspects:
             folder.write_table()
             self._attempt(number)
@@ -127,25 +142,39 @@ class _Batch:
             self._accept(number, result)
         return result is not None
 
-    def _attempt(self, number: int) -> None:
-        item = self._items[number]
+    def _attempt(self, number: int, following: int | None = None) -> None:
+        fits = self._try(number, following)
+        if not fits and self._reader.is_on:  # it may fit alone
+            self._reader.stop()
+            gc.collect()
+            fits = self._try(number, None)
+        if not fits:
+            self._fail(number, f"there is not enough memory for it; {MORE_MEMORY}")
+            gc.collect()  # the traceback's frames may still hold the case's arrays
+        self._folder.write_table_if_due()
+        log_progress(self._writer.outputs.ACTIVITY, len(self.reports), len(self._items))
+
+    def _try(self, number: int, following: int | None) -> bool:
+        """Give a case its result or its refusal, and tell whether there was memory for that."""
         try:
-            with self._folder.working_on(self._work(item)):
-                self._accept(number, self._predict(item))
+            with (
+                self._folder.working_on(self._work(self._items[number])),
+                self._reader.open(number, following) as opened,
+            ):
+                self._accept(number, self._predict(*opened))
         except RefusalError as refusal:
             self._refuse(number, str(refusal))
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            self._fail(number, f"there is not enough memory for it; {MORE_MEMORY}")
-        if number in self.failed:
-            gc.collect()  # the traceback's frames may still hold the case's arrays
-        self._folder.write_table_if_due()
-        log_progress(self._writer.outputs.ACTIVITY, len(self.reports), len(self._items))
+            return False
+        return True
 
-    def _predict(self, item: OutputCase) -> CaseResult:
+    def _predict(self, item: OutputCase, prepared: object) -> CaseResult:
         writer, result = self._writer, self._wanted(item)
-        prediction = self._model.predict_case(item, writer.needs_explanation, writer.threshold)
+        prediction = self._model.predict_case(
+            item, prepared, writer.needs_explanation, writer.threshold
+        )
 
         def write(draft: Path) -> None:
             result.rows = writer.write(draft, item, prediction)

@@ -2,15 +2,17 @@
 
 import fnmatch
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
-from typing import Generic, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import SimpleITK as sitk
 
 from hilum.datasets.discovery import fetch_case_files
+from hilum.datasets.manifest import ScanRecord
 from hilum.dicomweb.server import Server
 from hilum.errors import RefusalError, list_few
 from hilum.formats.writers import OutputCase
@@ -21,15 +23,22 @@ from hilum.inference.batch import BatchResult, run_batch
 from hilum.inference.output_folder import list_written_files
 from hilum.inference.predictor import Predictor
 from hilum.inference.writing import OutputWriter
+from hilum.memo import remembering
 from hilum.models.card import NO_THRESHOLD, SEEN, make_seen_check
 from hilum.settings import read_settings
 from hilum.spec.prediction import DICOM_WRITER
-from hilum.task import Prediction, find_task
+from hilum.task import Prediction, Sample, find_task
 from hilum.telemetry import log
 
 Location = str | os.PathLike[str]  # a path or an s3:// URI
 
 PredictionT = TypeVar("PredictionT", bound=Prediction, covariant=True)
+
+
+class Prepared(NamedTuple):
+    scan: object  # as it was read
+    sample: Sample
+    record: ScanRecord
 
 
 class Model(Generic[PredictionT]):
@@ -62,7 +71,7 @@ class Model(Generic[PredictionT]):
         threshold = self.card.choose_threshold(threshold, false_positives)
         if isinstance(image, sitk.Image):
             try:
-                return self._predict(image, None, explain, threshold)
+                return self._predict(self._prepare(image, None), explain, threshold)
             except RefusalError as refusal:
                 raise RefusalError(f"The image is refused: {refusal}.") from None
         cases = find_task(self.task).outputs.list_inputs([os.fspath(image)], None, frozenset())
@@ -72,7 +81,8 @@ class Model(Generic[PredictionT]):
                 "Give one of them, or call predict_to_folder."
             )
         try:
-            return self.predict_case(cases[0], explain, threshold)
+            with self.open_case(cases[0]) as (listed, prepared):
+                return self.predict_case(listed, prepared, explain, threshold)
         except RefusalError as refusal:
             raise RefusalError(f"{cases[0].title} is refused: {refusal}.") from None
 
@@ -102,9 +112,10 @@ class Model(Generic[PredictionT]):
         )
         if threshold is None and writer.outputs.MEASURES:
             log.warning("no findings are listed", detail=NO_THRESHOLD)
-        cases = writer.outputs.list_inputs(
-            [os.fspath(one) for one in given], folder, list_written_files(folder)
-        )
+        with remembering():
+            cases = writer.outputs.list_inputs(
+                [os.fspath(one) for one in given], folder, list_written_files(folder)
+            )
         done = run_batch(self, writer, cases, folder, overwrite=overwrite)
         if not server:
             return done
@@ -114,28 +125,34 @@ class Model(Generic[PredictionT]):
         names = fnmatch.filter(done.scan_files, f"{DICOM_WRITER}/*.dcm")
         return replace(done, sent=send_files(server, folder, names))
 
-    def predict_case(
-        self, listed: OutputCase, explain: bool, threshold: float | None
-    ) -> PredictionT:
-        """Predict on a scan that the task has listed, or raise RefusalError."""
+    @contextmanager
+    def open_case(self, listed: OutputCase) -> Iterator[tuple[OutputCase, Prepared]]:
+        """Read and prepare a scan that the task has listed, or raise RefusalError."""
         case = listed.case
         if case.refusal:
             raise RefusalError(case.refusal)
         with fetch_case_files(listed.source, case, read_settings().scratch) as paths:
-            prediction = self._predict(*case.image_and_mask(paths), explain, threshold)
+            yield replace(listed, paths=paths), self._prepare(*case.image_and_mask(paths))
+
+    def predict_case(
+        self, listed: OutputCase, prepared: Prepared, explain: bool, threshold: float | None
+    ) -> PredictionT:
+        """Predict on what `open_case` yields, or raise RefusalError."""
+        case, prediction = listed.case, self._predict(prepared, explain, threshold)
         prediction.notes[:] = [redact_message(n, case.private_words) for n in prediction.notes]
         if self._has_seen(case):
             prediction.notes.append(SEEN)
         return prediction
 
-    def _predict(
-        self, image: ScanInput, mask: MaskInput | None, explain: bool, threshold: float | None
-    ) -> PredictionT:
+    def _prepare(self, image: ScanInput, mask: MaskInput | None) -> Prepared:
         try:
             scan = self._preparer.read(image)
-            sample, record = self._preparer.prepare(scan, mask)
+            return Prepared(scan, *self._preparer.prepare(scan, mask))
         except (FileNotFoundError, PermissionError) as error:
             raise RefusalError(f"one of its files cannot be read: {error.strerror}") from None
+
+    def _predict(self, prepared: Prepared, explain: bool, threshold: float | None) -> PredictionT:
+        scan, sample, record = prepared
         with self._lock:
             prediction = self._predictor.predict(sample, explain)
         prediction.notes[:0] = self.card.describe_differences(record) + record.notes

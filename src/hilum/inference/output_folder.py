@@ -22,6 +22,7 @@ LOCK_FILE = ".hilum-lock"  # it names the work in hand, and is left behind only 
 DRAFT_FOLDER = ".hilum-draft"
 ADVICE = "change --out, or add --overwrite"
 # Rewriting the table after every case would make a large batch's cost quadratic.
+WORK_BYTES = 64  # of a place in the lock file, which is more than a digest takes
 WORK_PER_TABLE_WRITE = 20
 
 
@@ -130,14 +131,18 @@ class OutputFolder:
             self._journal.save(JournalState(kills={work: count}))
 
     @contextmanager
-    def working_on(self, work: str) -> Iterator[None]:
-        """Record the current work, for the next command to find if this one is killed."""
+    def working_on(self, work: str, *, is_ahead: bool = False) -> Iterator[None]:
+        """Record the current work, for the next command to find if this one is killed.
+
+        The lock file has a second place, for the scan that is read ahead.
+        """
+        place = WORK_BYTES if is_ahead else 0
         with explain_full_disk(self._path):
-            os.pwrite(self._lock, work.encode(), 0)
+            os.pwrite(self._lock, work.encode(), place)
         try:
             yield
         finally:
-            os.ftruncate(self._lock, 0)
+            os.pwrite(self._lock, bytes(len(work)), place)
 
     def publish(self, case: str, result: CaseResult, write: Callable[[Path], None]) -> None:
         """Add a case. `write` puts its files into a draft folder, and fills in `result`."""
@@ -227,9 +232,10 @@ class OutputFolder:
             self._journal.stage(JournalState(refusals={key: report}))
 
     def _count_kill(self) -> None:
-        if work := os.read(self._lock, 1024).decode(errors="replace"):
+        noted = os.read(self._lock, 2 * WORK_BYTES).decode(errors="replace")
+        for work in set(noted.replace("\0", " ").split()):
             self.set_kills(work, self.kills(work) + 1)
-            os.ftruncate(self._lock, 0)
+        os.ftruncate(self._lock, 0)
 
     def _take_over(self, table: ResultTable) -> None:
         """Reconcile the journal with the existing table, or refuse a table that the user made."""

@@ -114,6 +114,11 @@ class ResultStore:
             return result
         raise self._damaged(key)
 
+    def list_done(self, folder: str) -> Iterator[str]:
+        """Yield the keys of the finished steps of one kind, such as those in `steps/prepare`."""
+        places = (entry.key.rpartition("/") for entry in self.store.entries(folder))
+        return (key for key, _, name in places if name == "result.json" and key.count("/") == 2)
+
     def read(self, file_key: str) -> bytes:
         """Read one of a result's files, checked against its hash."""
         key, _, name = file_key.rsplit("/", 2)

@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -14,12 +14,14 @@ from hilum.errors import HilumError, StoppedError
 from hilum.pipeline.failures import classify_error, log_failure
 from hilum.pipeline.step import VERSIONS
 from hilum.runs.folder import RunFolder
+from hilum.runs.planner import make_plan
 from hilum.settings import read_settings
 from hilum.store.outages import retry_outages
 from hilum.telemetry import log, log_as_json
 from hilum.worker.context import Context
 from hilum.worker.measurements import measure_step
 from hilum.worker.startup import pause_garbage_collection
+from hilum.worker.workloads import CACHED_BY_SCAN
 
 # The task's modules with the most libraries, to load while garbage collection is paused.
 TASK_PARTS = {
@@ -30,7 +32,6 @@ TASK_PARTS = {
     "measure": "outputs",
     "collect": "outputs",
     "deliver": "outputs",
-    "evaluate": "reporter",
 }
 
 
@@ -45,6 +46,9 @@ def run_step(role: str, uri: str, scratch: str, shard: str) -> int:
                 step_function = _load_step_function(context, role)
             with measure_step(context) if role == "main" else nullcontext():
                 step_function(context)
+            if step.kind == "index" and context.spec.prediction:
+                with suppress(HilumError):  # the step itself will then say what is wrong
+                    _finish_cached_steps(context)
     except StoppedError as stop:
         log.info("stopped", detail=str(stop))
         return stop.exit_status
@@ -57,6 +61,18 @@ def run_step(role: str, uri: str, scratch: str, shard: str) -> int:
             context.folder.record_failure(context.step, error)
         return error.exit_status
     return 0
+
+
+def _finish_cached_steps(index: Context) -> None:
+    """Publish the next steps if all their scans are cached, so that no pod or GPU is waited for."""
+    run, folder, results = index.folder.run(), index.folder, index.results
+    while not (plan := make_plan(run, folder.id, results.summary)).refusal:
+        if not (steps := [step for step in plan.remaining if step.kind in CACHED_BY_SCAN]):
+            return
+        context = Context(folder, steps[0], index.scratch, only_gathers=True)
+        _load_step_function(context, "main")(context)
+        if not results.find(steps[0].key):
+            return
 
 
 def _load_step_function(context: Context, role: str) -> Callable[[Context], None]:

@@ -1,5 +1,6 @@
 """The deliver step: write a run's DICOM results outside the store, and send them to a server."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,11 +11,11 @@ from hilum.errors import list_few
 from hilum.inference.writing import OutputWriter
 from hilum.pipeline.summaries import DeliverSummary
 from hilum.spec.prediction import DICOM_WRITER, PredictionSpec
-from hilum.steps.preprocess import require_unchanged
 from hilum.telemetry import log_progress
 from hilum.worker.applied_model import AppliedModel
 from hilum.worker.context import Context
 from hilum.worker.dicom_destination import open_dicom_destination
+from hilum.worker.source_files import fetch_sources
 
 
 def deliver(context: Context) -> None:
@@ -25,16 +26,15 @@ def deliver(context: Context) -> None:
     writer = OutputWriter(applied.card, arguments["digest"], [DICOM_WRITER], arguments["threshold"])
     cases, without_results = writer.outputs.name_cases(applied.manifest), []
     scans = [scan for scan, record in applied.predictions.items() if not record.refusal]
-    for done, scan in enumerate(scans, 1):
+    for done, (case, open_files) in enumerate(
+        fetch_sources(applied.manifest, scans, context.scratch), 1
+    ):
         with TemporaryDirectory(dir=context.scratch) as draft:
-            try:
-                with applied.open_prediction(scan) as prediction:
-                    writer.write(Path(draft), cases[scan], prediction)
-            finally:  # or the results could refer to other slices than were read
-                require_unchanged(cases[scan].source, cases[scan].case)
+            with open_files() as paths, applied.open_prediction(case.id) as prediction:
+                writer.write(Path(draft), replace(cases[case.id], paths=paths), prediction)
             folder = Path(draft, DICOM_WRITER)
             if not (files := sorted(folder.rglob("*.dcm"))):
-                without_results.append(scan)
+                without_results.append(case.id)
             for file in files:
                 name = file.relative_to(folder).as_posix()
                 destination.upload(name, file)

@@ -14,6 +14,7 @@ from hilum.report.pages import render_report
 from hilum.report.scan_table import build_scan_rows
 from hilum.report.templating import TEMPLATES
 from hilum.worker.context import Context
+from hilum.worker.startup import pause_garbage_collection
 from hilum.worker.trained import list_trainings
 
 
@@ -21,7 +22,9 @@ def evaluate(context: Context) -> None:
     test_set = TestSet.from_run(context)
     run, metrics = _build_report_context(test_set), None
     if test_set.manifest.folds:
-        page, metrics = test_set.task.reporter.report(test_set, test_set.load_results(), run)
+        with pause_garbage_collection():
+            reporter = test_set.task.reporter
+        page, metrics = reporter.report(test_set, test_set.load_results(), run)
         metrics |= {
             "final_model": test_set.final_model,
             "folds": len(test_set.manifest.folds),

@@ -1,23 +1,22 @@
 """The preprocess step. Each scan is cached, and the last shard to end lists them all."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from hilum.datasets.discovery import fetch_case_files
 from hilum.datasets.manifest import RECORDS, RECORDS_FILE, Case, ScanRecord
-from hilum.datasets.redaction import redact_case_errors
 from hilum.errors import NO_SPACE_WORDS, HilumError, RefusalError
 from hilum.imaging.privacy import redact_message
 from hilum.pipeline.step import step_key
-from hilum.store import Store, open_store
 from hilum.store.folder import hash_file
 from hilum.task import Preparer, Task
 from hilum.telemetry import log
 from hilum.worker.applied_model import AppliedModel
 from hilum.worker.context import Context
 from hilum.worker.refusals import summarise_preprocessing
+from hilum.worker.shards import ScanWork, process_shard
+from hilum.worker.source_files import FileOpener, fetch_sources
 
 
 def preprocess(context: Context) -> None:
@@ -28,50 +27,41 @@ def preprocess(context: Context) -> None:
         manifest = context.manifest
         preparer = context.task.data.training_preparer(context.spec.settings)
 
-    cases, open_source = manifest.cases, cache(open_store)
-    keys = {
-        scan: prepared_key(context.task, preparer, case)
-        for scan, case in cases.items()
-        if not case.refusal
-    }
+    cases = manifest.cases
+    keys = list_prepared_keys(context.task, preparer, cases.values())
 
-    def work(scan: str) -> None:
-        source = open_source(manifest.get_source_uri(cases[scan]))
-        _prepare_and_publish(context, source, cases[scan], keys[scan], preparer)
+    def work(scans: list[str]) -> Iterator[ScanWork]:
+        for case, open_files in fetch_sources(manifest, scans, context.scratch):
+            yield case.id, partial(prepare, case, open_files)
 
-    if not context.process_shard(keys, work):
+    def prepare(case: Case, open_files: FileOpener, folder: Path) -> ScanRecord:
+        with open_files() as paths:
+            record = prepare_case(case, paths, preparer, folder)
+        log.info("prepared", scan=case.id, refusal=record.refusal)
+        return record
+
+    if (stored := process_shard(context, keys, preparer.settings, work, ScanRecord)) is None:
         return
-    records = {scan: ScanRecord(refusal=case.refusal) for scan, case in cases.items()}
-    for scan, key in keys.items():
-        stored = ScanRecord.model_validate(context.results[key].summary | {"key": key})
-        records[scan] = _redact_record(stored, cases[scan])
+    records = {
+        scan: _redact_record(stored[scan], case)
+        if scan in stored
+        else ScanRecord(refusal=case.refusal)
+        for scan, case in cases.items()
+    }
     preparer.check(context, list(cases.values()), records)
     (context.output / RECORDS_FILE).write_bytes(RECORDS.dump_json(records))
     context.publish(summarise_preprocessing(manifest, records))
 
 
-def prepared_key(task: Task, preparer: Preparer, case: Case) -> str:
-    return step_key("prepare", task.name, preparer.cache_inputs(case))
+def list_prepared_keys(task: Task, preparer: Preparer, cases: Iterable[Case]) -> dict[str, str]:
+    """Return the key of each scan that is not refused, by its id."""
+    accepted = (case for case in cases if not case.refusal)
+    return {c.id: step_key("prepare", task.name, preparer.cache_inputs(c)) for c in accepted}
 
 
-def prepare_case(
-    source: Store, case: Case, preparer: Preparer, folder: Path, scratch: Path | None
-) -> ScanRecord:
+def prepare_case(case: Case, paths: list[Path], preparer: Preparer, folder: Path) -> ScanRecord:
     """Prepare one scan into `folder`. If it is refused, the record says why."""
-    with fetch_case_files(source, case, scratch) as paths:
-        return _redact_record(_prepare_or_refuse(case, paths, folder, preparer), case)
-
-
-def _prepare_and_publish(
-    context: Context, source: Store, case: Case, key: str, preparer: Preparer
-) -> None:
-    with TemporaryDirectory(dir=context.scratch) as folder:
-        try:
-            record = prepare_case(source, case, preparer, Path(folder), context.scratch)
-        finally:  # otherwise new voxels would be cached under the old ones' fingerprint
-            require_unchanged(source, case)
-        context.results.publish(key, record, context.results.upload(key, Path(folder)))
-    log.info("prepared", scan=case.id, refusal=record.refusal)
+    return _redact_record(_prepare_or_refuse(case, paths, folder, preparer), case)
 
 
 def _prepare_or_refuse(
@@ -107,16 +97,8 @@ def _prepare_or_refuse(
 
 def _redact_record(record: ScanRecord, case: Case) -> ScanRecord:
     """Mask the patient's name where a reader quotes the name of a file."""
+    if not case.private_words:
+        return record
     refusal = record.refusal and redact_message(record.refusal, case.private_words)
     notes = [redact_message(note, case.private_words) for note in record.notes]
     return record.model_copy(update={"refusal": refusal, "notes": notes})
-
-
-def require_unchanged(source: Store, case: Case) -> None:
-    """Fail if the scan's files are no longer those that were indexed."""
-    with redact_case_errors(case.private_words), suppress(FileNotFoundError):
-        if [source.entry(file).stamp for file in case.files] == case.stamps:
-            return
-    raise HilumError(
-        f"{case.title} changed after it was indexed. Start the run again.", "SourceChanged"
-    )

@@ -65,6 +65,10 @@ class Store(ABC):
     @abstractmethod
     def read(self, key: str, first_bytes: int | None = None) -> bytes: ...
 
+    @abstractmethod
+    def read_part(self, key: str, offset: int, size_bytes: int) -> bytes:
+        """Return so many bytes, at least one, from `offset` on, or those that there are."""
+
     def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
         """Return a file's first bytes, and its fingerprint if that needs no more reading."""
         start = self.read(entry.key, first_bytes)
@@ -98,6 +102,10 @@ class Store(ABC):
     @abstractmethod
     def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
         """Return a local folder that holds the keys. Any copies are made in `scratch`, once."""
+
+    def fetch_versions(self, entries: Sequence[Entry], scratch: Path) -> Path:
+        """Act as `fetch`, but raise FileNotFoundError for a copy that has another stamp."""
+        return self.fetch([entry.key for entry in entries], scratch)
 
     @abstractmethod
     def inventory(self, folder: str) -> Iterator[ObjectInfo]:

@@ -88,6 +88,10 @@ class FolderStore(Store):
         with self._readable(key).open("rb") as file:
             return file.read(first_bytes)
 
+    def read_part(self, key: str, offset: int, size_bytes: int) -> bytes:
+        with self._readable(key).open("rb") as file:
+            return os.pread(file.fileno(), size_bytes, offset)
+
     def write(self, key: str, data: bytes) -> None:
         self.stream(key, io.BytesIO(data), len(data), replace=True)
 

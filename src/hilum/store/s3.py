@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +16,7 @@ import boto3
 from botocore.config import Config
 
 from hilum.errors import HilumError, RefusalError
+from hilum.memo import recall
 from hilum.settings import Settings
 from hilum.store.base import PART_BYTES, Entry, ObjectInfo, Store, hash_if_whole, hash_stream
 from hilum.store.outages import call_with_retries
@@ -46,7 +48,7 @@ class S3Store(Store):
         self._prefix = f"{prefix}/" if prefix else ""
         self._is_proven, self._proving = False, Lock()
         with translate_errors(self.uri_for("")):
-            self._client = _connect(settings)
+            self._client = recall("S3 client", partial(_connect, settings))
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         return (Entry(key, f"{item['Size']}:{item['ETag']}") for key, item in self._list(folder))
@@ -122,6 +124,9 @@ class S3Store(Store):
     def read(self, key: str, first_bytes: int | None = None) -> bytes:
         return self._download(key, first_bytes)[0]
 
+    def read_part(self, key: str, offset: int, size_bytes: int) -> bytes:
+        return self._download(key, size_bytes, offset)[0]
+
     def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
         start, response = self._download(entry.key, first_bytes)
         # A tool may keep the metadata of an object that it rewrites, but the ETag then changes.
@@ -129,13 +134,15 @@ class S3Store(Store):
         is_current = entry.stamp.endswith(f':"{md5}"') and response.get("ETag") == f'"{md5}"'
         return start, sha256 if is_current else hash_if_whole(entry, start, first_bytes)
 
-    def _download(self, key: str, first_bytes: int | None) -> tuple[bytes, Mapping[str, Any]]:
-        part: dict[str, Any] = {"Range": f"bytes=0-{first_bytes - 1}"} if first_bytes else {}
+    def _download(
+        self, key: str, size: int | None, start: int = 0
+    ) -> tuple[bytes, Mapping[str, Any]]:
+        part: dict[str, Any] = {"Range": f"bytes={start}-{start + size - 1}"} if size else {}
 
         def download() -> tuple[bytes, Mapping[str, Any]]:
             response = self._client.get_object(**self._place(key), **part)
             with response["Body"]:
-                return response["Body"].read(first_bytes), response
+                return response["Body"].read(size), response
 
         try:
             return self._request(key, download)
@@ -219,16 +226,33 @@ class S3Store(Store):
         self._call("delete_object", key)
 
     def fetch(self, keys: Sequence[str], scratch: Path) -> Path:
-        def download(key: str) -> None:
-            copy = scratch / key
+        return self.fetch_versions([Entry(key, "") for key in keys], scratch)
+
+    def fetch_versions(self, entries: Sequence[Entry], scratch: Path) -> Path:
+        def download(entry: Entry) -> None:
+            copy = scratch / entry.key
             copy.parent.mkdir(parents=True, exist_ok=True)
-            self._request(
-                key, lambda: self._client.download_file(**self._place(key), Filename=str(copy))
-            )
+            stamp = self._request(entry.key, partial(self._copy, entry.key, copy))
+            if entry.stamp not in ("", stamp):
+                copy.unlink()
+                raise FileNotFoundError(f"{self.uri_for(entry.key)} has changed.")
 
         with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
-            list(pool.map(download, [key for key in keys if not (scratch / key).exists()]))
+            list(pool.map(download, [one for one in entries if not (scratch / one.key).exists()]))
         return scratch
+
+    def _copy(self, key: str, copy: Path) -> str:
+        """Download an object whole or not at all, and return its stamp."""
+        response = self._client.get_object(**self._place(key))
+        with response["Body"]:
+            if response["ContentLength"] < PART_BYTES:
+                draft = copy.with_name(f".{uuid.uuid4().hex}")
+                draft.write_bytes(response["Body"].read())
+                draft.replace(copy)
+                return _stamp(response)
+        # boto3's own transfer gets several parts at once, but is slow to set up.
+        self._client.download_file(**self._place(key), Filename=str(copy))
+        return _stamp(self._client.head_object(**self._place(key)))
 
     def _place(self, key: str) -> dict[str, Any]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}

@@ -73,8 +73,8 @@ class AppliedModel:
     @contextmanager
     def saved_files(self, scan: str, *names: str) -> Iterator[Path]:
         """Yield the folder that a scan's prediction was saved to, with all or the named files."""
-        context, key = self._context, self.predictions[scan].key
+        context, record = self._context, self.predictions[scan]
         with TemporaryDirectory(dir=context.scratch) as copy:
             with context.results.blame_result(context.step.needs[self._predict_step]):
-                folder = context.results[key].files.fetch(context.store, Path(copy), *names)
+                folder = context.scan_files.fetch(record, Path(copy), *names)
             yield folder

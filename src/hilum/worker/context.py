@@ -1,6 +1,5 @@
 """The context of a running step: its spec, its inputs and its output folder."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +15,7 @@ from hilum.runs.folder import RunFolder
 from hilum.spec.run import RunSpec
 from hilum.store import Store
 from hilum.task import Task, find_task
-from hilum.telemetry import log_progress
+from hilum.worker.scan_files import ScanFiles
 
 
 @dataclass
@@ -25,6 +24,7 @@ class Context:
     step: Step
     scratch: Path
     shard: int = 0
+    only_gathers: bool = False  # the cached results of scans, and works on none
 
     @property
     def store(self) -> Store:
@@ -48,6 +48,10 @@ class Context:
         return ResultStore(self.store)
 
     @cached_property
+    def scan_files(self) -> ScanFiles:
+        return ScanFiles(self.results)
+
+    @cached_property
     def manifest(self) -> Manifest:
         return Manifest.model_validate_json(self.input("index", "manifest.json").read_bytes())
 
@@ -65,16 +69,6 @@ class Context:
 
     def input(self, step_name: str, file: str) -> Path:
         return self.load_result(step_name).files.fetch(self.store, self.scratch, file) / file
-
-    def process_shard(self, keys: Mapping[str, str], work: Callable[[str], None]) -> bool:
-        """Work on this shard's scans that lack a result, and tell whether all scans have one."""
-        mine = list(keys)[self.shard :: self.step.shards]
-        for done, scan in enumerate(mine, 1):
-            if not self.results.find(keys[scan]):
-                work(scan)
-            log_progress(f"shard {self.shard + 1} of {self.step.shards}", done, len(mine))
-        # Each shard looks only after its own writes, so the last one cannot miss any.
-        return all(self.results.find(key) for key in keys.values())
 
     def publish(self, summary: BaseModel | None = None) -> None:
         files = self.results.upload(self.step.key, self.output)

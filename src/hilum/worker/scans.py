@@ -1,18 +1,17 @@
 """Prepared scans, as later steps find them in the store."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hilum.datasets.manifest import Case
-from hilum.pipeline.results import AttemptFiles
-from hilum.telemetry import log_progress
+from hilum.datasets.manifest import Case, ScanRecord
 from hilum.worker.context import Context
+from hilum.worker.requests import is_bucket, map_requests
 
 PARALLEL_FETCHES = 4
-PARALLEL_LISTINGS = 16
+STAGED = "staged"
 OVERHEAD_BYTES = 12 * 4096  # for a copy's folders, and the rest of each file's last block
 
 
@@ -31,14 +30,23 @@ class PreparedScans:
 
     def stage(self, cases: Sequence[Case]) -> None:
         """Check the scans' files, bringing them into scratch space if the store is a bucket."""
-        with ThreadPoolExecutor(PARALLEL_FETCHES) as pool:
-            staged = pool.map(lambda case: self.fetch(case.id, self._context.scratch), cases)
-            for done, _ in enumerate(staged, 1):
-                log_progress("fetching scans", done, len(cases))
+        records = {self._records[case.id].key: self._records[case.id] for case in cases}
+        by_result = defaultdict(list)
+        for record in records.values():
+            by_result[record.pack or record.key].append(record)
+        (self._context.scratch / STAGED).mkdir(exist_ok=True)
+        with self._blame_preprocess():
+            results, store = list(by_result.values()), self._context.store
+            map_requests(store, "fetching scans", self._stage_all, results, PARALLEL_FETCHES)
 
     def staged(self, case: Case) -> Path:
-        """Return the folder of a scan that `stage` has fetched."""
-        return self._context.store.fetch([], self._context.scratch) / self._files(case.id).prefix
+        """Return the folder in which `stage` puts or finds a scan."""
+        context, record = self._context, self._records[case.id]
+        if record.pack or is_bucket(context.store):
+            return self._locate_copy(record)
+        with self._blame_preprocess():
+            prefix = context.results[record.key].files.prefix
+        return context.store.fetch([], context.scratch) / prefix
 
     @contextmanager
     def fetch_temporarily(self, scan: str) -> Iterator[Path]:
@@ -48,24 +56,32 @@ class PreparedScans:
 
     def fetch(self, scan: str, scratch: Path) -> Path:
         """Return one scan's verified folder. It is below `scratch` if the store is a bucket."""
-        files = self._files(scan)
         with self._blame_preprocess():
-            return files.fetch(self._context.store, scratch)
+            return self._context.scan_files.fetch(self._records[scan], scratch)
 
     def sizes_bytes(self, cases: Sequence[Case]) -> dict[str, int]:
         """Return the scratch space that a copy of each scan takes."""
-
-        def size(scan: str) -> int:
-            files = self._context.store.entries(self._files(scan).prefix)
-            return sum(file.size_bytes for file in files) + OVERHEAD_BYTES
-
-        scans = [case.id for case in cases]
-        with ThreadPoolExecutor(PARALLEL_LISTINGS) as pool:
-            return dict(zip(scans, pool.map(size, scans), strict=True))
-
-    def _files(self, scan: str) -> AttemptFiles:
+        context, records = self._context, [self._records[case.id] for case in cases]
         with self._blame_preprocess():
-            return self._context.results[self._records[scan].key].files
+            sizes = map_requests(
+                context.store, "listing scans", context.scan_files.measure_bytes, records
+            )
+        return {case.id: size + OVERHEAD_BYTES for case, size in zip(cases, sizes, strict=True)}
+
+    def _stage_all(self, records: list[ScanRecord]) -> None:
+        context = self._context
+        for record in records:
+            if record.pack:
+                context.scan_files.unpack(record, self._locate_copy(record))
+                continue
+            folder = context.scan_files.fetch(record, context.scratch)
+            if is_bucket(context.store):
+                with suppress(FileExistsError):
+                    self._locate_copy(record).symlink_to(folder.absolute())
+
+    def _locate_copy(self, record: ScanRecord) -> Path:
+        """Return a place that each process can work out without asking the store."""
+        return self._context.scratch.joinpath(STAGED, record.key.rpartition("/")[2])
 
     def _blame_preprocess(self) -> AbstractContextManager[None]:
         return self._context.results.blame_result(self._context.step.needs["preprocess"])

@@ -13,9 +13,9 @@ from hilum.imaging.prepared import ScanOpener, skip_prefetch
 from hilum.pipeline.step import Step
 from hilum.settings import read_settings
 from hilum.spec.run import RunSpec
-from hilum.store.folder import FolderStore
 from hilum.telemetry import log
 from hilum.worker.context import Context
+from hilum.worker.requests import is_bucket
 from hilum.worker.scan_cache import ScanCache, Slot, open_mapped
 from hilum.worker.scan_fetcher import Fetcher
 from hilum.worker.scans import PreparedScans
@@ -36,7 +36,7 @@ def stream_scans(context: Context, cases: Sequence[Case], at_once: int | None) -
     Scans that need no copies, or that all fit, are staged first.
     """
     scans = PreparedScans(context)
-    if at_once and not isinstance(context.store, FolderStore):
+    if at_once and is_bucket(context.store):
         sizes_bytes, room_bytes = scans.sizes_bytes(cases), _room_bytes(context)
         if (data_bytes := sum(sizes_bytes.values())) > room_bytes:
             _require_room(context, list(sizes_bytes.values()), at_once, room_bytes)

@@ -1,7 +1,9 @@
 """Listing the inputs of a classifier's prediction: a folder, one file, or a table with masks."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Set
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +22,8 @@ from hilum.errors import RefusalError
 from hilum.formats.tables import LARGEST_TABLE_BYTES, TABLE_SUFFIXES, read_table
 from hilum.imaging.io.files import scan_suffix
 from hilum.imaging.io.images import is_image
-from hilum.store import Entry, Store, open_parent, open_store
+from hilum.memo import recall
+from hilum.store import Store, open_parent, open_store
 from hilum.telemetry import log
 
 
@@ -41,57 +44,74 @@ def list_input_cases(
 
     Heat maps in `out` are passed over, and so are the real paths in `results` within a folder.
     """
-    source, key, entries = _list_input(uri)
+    with redact_source_errors(source := open_store(uri)):
+        entries = list_visible_entries(source)
+    if not entries:
+        return _list_file(uri)
     if out:
         entries = [e for e in entries if not source.uri_for(e.key).startswith(f"{out}/heat-maps/")]
-    if results and key is None:
+    if results:
         entries = [e for e in entries if Path(source.uri_for(e.key)).resolve() not in results]
     with redact_source_errors(source):
         files = read_image_metadata(source, {}, entries)
-        cases = _find_cases(uri, source, key, files)
-    if not cases:
-        raise RefusalError(f"{uri} holds no image, volume or diffusion series.")
+        cases = _list_pictures(files) + drop_auxiliary_files(find_volume_cases(source, files))
     redact = redact_cases(source, cases, files)
-    if key is None and (others := describe_ignored_files(cases, files.keys())):
+    listed = _finish(uri, uri, source, cases, files)
+    if others := describe_ignored_files(cases, files.keys()):
         log.warning("passed over", input=uri, detail=redact(others))
-    given = posixpath.dirname(uri) if key else uri
-    cases.sort(key=lambda case: case.id)
-    return [InputCase(given, source, add_stamps(source, case, files)) for case in cases]
+    return listed
 
 
-def _list_input(uri: str) -> tuple[Store, str | None, list[Entry]]:
-    """Return an input's folder, its key there if it is one file, and the files that it may need."""
-    with redact_source_errors(source := open_store(uri)):
-        if entries := list_visible_entries(source):
-            return source, None, entries
+def _list_file(uri: str) -> list[InputCase]:
+    """List the cases of a table, or the case that another file belongs to."""
     source, key = open_parent(uri)
     try:
         entry = source.entry(key)
     except (FileNotFoundError, IsADirectoryError):
         raise RefusalError(f"{uri} does not exist or is empty.") from None
-    if is_image(key):
-        return source, key, [entry]
     with redact_source_errors(source):
-        if scan_suffix(key):  # a side file that it lacks has a refusal of its own
-            return source, key, [e for e in source.entries() if "/" not in e.key]
-        is_table = key.lower().endswith(TABLE_SUFFIXES)
-        return (
-            source,
-            key,
-            [e for e in list_visible_entries(source) if is_table or "/" not in e.key],
-        )
+        if is_image(key):
+            cases = _list_pictures(files := read_image_metadata(source, {}, [entry]))
+        elif key.lower().endswith(TABLE_SUFFIXES):
+            files = read_image_metadata(source, {})
+            table = read_table(uri, source.read(key, LARGEST_TABLE_BYTES + 1), ["image"])
+            cases = read_table_cases(source, key, table, files)
+            redact_cases(source, cases, files)
+        else:
+            listing = partial(_list_volumes, source, is_volume := bool(scan_suffix(key)))
+            files, by_file = recall(("volumes", source.uri, is_volume), listing)
+            cases = by_file.get(key, [])
+    return _finish(uri, posixpath.dirname(uri), source, cases, files)
 
 
-def _find_cases(
-    uri: str, source: Store, key: str | None, files: dict[str, FileMetadata]
-) -> list[Case]:
-    if key and key.lower().endswith(TABLE_SUFFIXES):
-        table = read_table(uri, source.read(key, LARGEST_TABLE_BYTES + 1), ["image"])
-        return read_table_cases(source, key, table, files)
-    volumes = find_volume_cases(source, files)
-    cases = [build_picture_case(k, [k]) for k in files if is_image(k)]
-    cases += volumes if key else drop_auxiliary_files(volumes)
-    return [case for case in cases if key is None or key in case.files]
+def _list_volumes(
+    source: Store, may_be_incomplete: bool
+) -> tuple[dict[str, FileMetadata], dict[str, list[Case]]]:
+    """Return the files that lie in the folder itself, and the cases that each belongs to.
+
+    A folder may be incomplete for a volume's file, which is refused if it lacks a side file.
+    """
+    entries = source.entries() if may_be_incomplete else list_visible_entries(source)
+    files = read_image_metadata(source, {}, [entry for entry in entries if "/" not in entry.key])
+    redact_cases(source, cases := find_volume_cases(source, files), files)
+    by_file = defaultdict(list)
+    for case in cases:
+        for key in case.files:
+            by_file[key].append(case)
+    return files, by_file
+
+
+def _list_pictures(files: dict[str, FileMetadata]) -> list[Case]:
+    return [build_picture_case(key, [key]) for key in files if is_image(key)]
+
+
+def _finish(
+    uri: str, given: str, source: Store, cases: list[Case], files: dict[str, FileMetadata]
+) -> list[InputCase]:
+    if not cases:
+        raise RefusalError(f"{uri} holds no image, volume or diffusion series.")
+    by_id = sorted(cases, key=lambda case: case.id)
+    return [InputCase(given, source, add_stamps(source, case, files)) for case in by_id]
 
 
 def add_stamps(source: Store, case: Case, files: dict[str, FileMetadata]) -> Case:

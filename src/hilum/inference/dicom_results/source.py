@@ -16,7 +16,6 @@ from pydicom.uid import UID, ExplicitVRLittleEndian
 from pydicom.valuerep import DA, TM
 
 from hilum import __version__
-from hilum.datasets.discovery import fetch_case_files
 from hilum.formats.writers import OutputCase
 from hilum.imaging.geometry import Floats
 from hilum.imaging.io.dicom.frames import Frame
@@ -26,7 +25,6 @@ from hilum.imaging.io.dicom.series import list_slices
 from hilum.imaging.io.dicom.tags import read_text
 from hilum.imaging.io.files import scan_suffix
 from hilum.imaging.io.images import is_image
-from hilum.settings import read_settings
 from hilum.telemetry import log
 
 FOLDER = "dicom"
@@ -94,11 +92,8 @@ def write_dicom_results(
     first = case.case.files[0]
     if scan_suffix(first) or is_image(first):
         return _note_absence(case, notes, "it is not a DICOM series")
-    with (
-        fetch_case_files(case.source, case.case, read_settings().scratch) as paths,
-        quiet_pydicom(),
-    ):
-        slices = list_slices(paths[: len(case.case.image_and_mask(paths)[0])])
+    with quiet_pydicom():
+        slices = list_slices(case.case.image_and_mask([*case.paths])[0])
         uids = [[read_text(one, name) for name in IDENTIFIERS] for one in list_instances(slices)]
         if not all(map(all, uids)) or len({uid[2] for uid in uids}) < len(uids):
             return _note_absence(case, notes, "its UIDs are missing or repeated")

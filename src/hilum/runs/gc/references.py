@@ -50,7 +50,7 @@ def collect_references(
             steps, unfinished = _list_run_steps(record, results, is_active)
             # Which scans' results such a step will reuse is known only once it has listed them.
             if kinds := {PER_SCAN.get(parse_step_kind(step)) for step in unfinished} - {None}:
-                steps |= {step for step in stored if parse_step_kind(step) in kinds}
+                steps |= {step for step in stored if parse_step_kind(step) in {*kinds, "pack"}}
                 needs.notes.append(
                     f"Results for single scans stay, as {record.title} may yet use any of them."
                 )
@@ -109,7 +109,10 @@ def _follow_references(
             followed.add(step)
             targets = find_referenced_steps(results, result)
             needs.relied_on |= targets
-            waiting += [target for target in targets if target.count("/") == 2]
+            referred = {target for target in targets if target.count("/") == 2}
+            needs.steps |= referred
+            if RECORDS_FILE not in result.files.sha256:  # a scan's own result points at nothing
+                waiting += referred
 
 
 def _find_mentions(text: str) -> set[str]:

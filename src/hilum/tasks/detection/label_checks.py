@@ -30,8 +30,7 @@ def check_against_labels(
 
 def note_unsearched(context: Context, case: Case, record: ScanRecord) -> None:
     """Add a note on any annotated nodules that the lung mask leaves out."""
-    files = context.results[record.key].files
-    region = Region.open(files.fetch(context.store, context.scratch, *REGION_FILES))
+    region = Region.open(context.scan_files.fetch(record, context.scratch, *REGION_FILES))
     record.unsearched = np.flatnonzero(~are_searched(region, case.findings.nodules)).tolist()
     if count := len(record.unsearched):
         lie = "lies" if count == 1 else "lie"
@@ -52,5 +51,5 @@ def _load_with_voxels(
 ) -> Iterator[tuple[Spheres, ScanRecord, PreparedScan]]:
     for case, record in scans:
         with TemporaryDirectory(dir=context.scratch) as copy:
-            folder = context.results[record.key].files.fetch(context.store, Path(copy))
+            folder = context.scan_files.fetch(record, Path(copy))
             yield case.findings.nodules, record, PreparedScan.open(folder)

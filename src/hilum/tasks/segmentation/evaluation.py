@@ -85,5 +85,5 @@ def _reference_digest(test_set: TestSet, case: Case) -> str | None:
     """Identify the reference as it was scored: at the scan's own size, with the run's labels."""
     if test_set.is_refused(case):
         return None
-    prepared = test_set.context.results[test_set.context.records[case.id].key]
-    return prepared.files.sha256.get(files.REFERENCE_FILE)
+    context = test_set.context
+    return context.scan_files.find_hashes(context.records[case.id]).get(files.REFERENCE_FILE)

@@ -69,8 +69,7 @@ def _check_has_labels(context: Context, cases: list[Case]) -> str | None:
     settings = context.spec.block(Segmentation)
     lacking = np.ones(len(settings.label_names), bool)
     for case in cases:
-        files = context.results[context.records[case.id].key].files
-        folder = files.fetch(context.store, context.scratch, CONTENTS_FILE)
+        folder = context.scan_files.fetch(context.records[case.id], context.scratch, CONTENTS_FILE)
         lacking &= ~np.load(folder / CONTENTS_FILE).any(axis=0)
         if not lacking.any():
             return None
