@@ -1,8 +1,9 @@
-# Trains an ensemble of VGG, ResNet and DenseNet on two CPU cores. Sized for about 2,000 small slices.
+# Classifies chest CT slices with frozen VGG, ResNet and DenseNet, on two CPU cores. Sized for about 2,000 slices.
 #
 #   hilum run jobs/classification-cpu.yaml --source SLICES
 #
 # SLICES holds folders named CLASS/PATIENT/; docs/classification.md has other layouts.
+# For images that are not CT, remove `window` and `bodyMask`.
 # Pretrained weights are downloaded from Hugging Face.
 apiVersion: hilum.dev/v1alpha1
 kind: TrainingRun
@@ -14,18 +15,12 @@ spec:
   classification:
     preprocessing:
       sizePixels: 128
+      window: [-1350, 150]  # in HU, for volumes; 8-bit pictures stay as they are
+      bodyMask: true  # the air and the table around the body can give the class away
     models:
-      - {name: resnet, backbone: resnet18.a1_in1k, rateFactor: 2.5}
-      - {name: densenet, backbone: densenet121.ra_in1k}
-      - {name: vgg, backbone: vgg16.tv_in1k, rateFactor: 0.25, frozenLayers: 7}
-    ensemble:
-      samples: 2000
-  training:
-    epochs: 3
-    stepsPerEpoch: 190
-    precision: fastest
-    warmupSteps: 30
-    patience: 2
+      - {name: resnet, backbone: resnet18.a1_in1k, fineTune: false}
+      - {name: densenet, backbone: densenet121.ra_in1k, fineTune: false}
+      - {name: vgg, backbone: vgg16.tv_in1k, fineTune: false}
   resources:
     device: cpu
     processes: 2

@@ -13,6 +13,9 @@ spec:
   data:
     source: s3://datasets/cc-ccii
   classification:
+    preprocessing:
+      window: [-1350, 150]  # in HU, for volumes; 8-bit pictures stay as they are
+      bodyMask: true  # the air and the table around the body can give the class away
     # Without internet, give each model a file, as in weights: s3://models/resnet50.safetensors.
     models:
       - {name: vgg, backbone: vgg16.tv_in1k, rateFactor: 0.25}

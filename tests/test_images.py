@@ -25,6 +25,7 @@ IMAGES = {
         f"kubernetes matplotlib {READERS}",
         "steps.__main__ steps.mask steps.train steps.ensemble steps.predict "
         "tasks.detection.steps.detect tasks.segmentation.steps.segment "
+        "tasks.classification.steps.features "
         "tasks.classification.steps.explain tasks.classification.steps.fuse",
         "plan card training inference evaluation",
     ),

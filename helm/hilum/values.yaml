@@ -69,6 +69,7 @@ jobs:
     train: {cpus: 8, reservedCpus: 4, memoryGib: 16, scratchGib: 20}
     detect: {cpus: 2, memoryGib: 8, scratchGib: 2}
     segment: {cpus: 2, memoryGib: 12, scratchGib: 2}
+    features: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
     explain: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}
     review: {cpus: 1, memoryGib: 2, scratchGib: 2}
     fuse: {cpus: 4, reservedCpus: 2, memoryGib: 8, scratchGib: 20}

@@ -3,7 +3,12 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from hilum.tasks.classification.nn.heat_maps import compute_layer_heat_maps, measure_heat_on_lesion
+from hilum.tasks.classification.nn.heat_maps import (
+    compute_layer_heat_maps,
+    fade_heat,
+    measure_heat_on_lesion,
+    scale_heat,
+)
 from hilum.tasks.classification.nn.network import ClassifierNetwork
 from hilum.tasks.classification.nn.samples import as_images
 from tests.support.images import planted
@@ -36,3 +41,15 @@ def test_heat_peaks_on_a_planted_lesion_only_once_the_network_has_learnt_it():
         optimiser.step()
     assert peaks_on_lesion(member) > 0.9
     assert peaks_on_lesion(member, label=0) < 0.3
+
+
+def test_a_map_is_empty_unless_some_place_stands_out():
+    spot = torch.zeros(1, 8, 8)
+    spot[0, 2, 3] = 1
+    assert scale_heat(50 * spot).max() == 1
+    assert scale_heat(0.01 * spot).max() < 0.02
+    assert scale_heat(torch.full((1, 8, 8), 50.0)).max() == 0
+    faded = fade_heat(
+        spot.expand(2, 8, 8), torch.tensor([[0.9, 0.1], [0.4, 0.6]]), torch.tensor([0, 0])
+    )
+    assert faded.amax(dim=(1, 2)).tolist() == [1, 0]

@@ -8,7 +8,6 @@ from safetensors.torch import save_file
 
 from hilum.errors import RefusalError
 from hilum.spec.classification import Augmentation
-from hilum.tasks.classification.nn.heads import Features, fit_head, search_penalty
 from hilum.tasks.classification.nn.heat_maps import compute_layer_heat_maps
 from hilum.tasks.classification.nn.network import ClassifierNetwork
 from hilum.tasks.classification.nn.samples import BalancedDataset, EvaluationDataset, LabelledSlice
@@ -37,7 +36,7 @@ def test_other_families_give_heat_for_any_number_of_channels(name):
     shares, heat = compute_layer_heat_maps(member, torch.rand(2, 5, 160, 160), torch.tensor([0, 2]))
     assert (shares.shape, heat.shape) == ((2, 3), (2, len(member.blocks), 160, 160))
     assert len(member.blocks) > 3
-    assert heat.max() == 1
+    assert 0 < heat.max() <= 1
 
 
 def test_weights_come_from_a_file_that_fits(tmp_path):
@@ -61,16 +60,10 @@ def test_classes_and_patients_are_drawn_evenly(tmp_path):
     assert counts == pytest.approx({0: 100, 100: 100, 200: 200}, abs=20)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_a_probe_tells_telling_features_from_noise(classes):
-    def features(seed, signal):
-        labels = np.arange(120) % classes
-        values = np.random.default_rng(seed).normal(size=(120, 20))
-        values[np.arange(120), labels] += signal
-        return Features((50 + values * np.geomspace(1, 20, 20)).astype(np.float32), labels)
-
-    penalty, score = search_penalty(features(0, 6), features(1, 6))
-    assert score > 0.9
-    assert search_penalty(features(0, 0), features(1, 0))[1] == pytest.approx(1 / classes, abs=0.03)
-    called = fit_head(penalty, features(0, 6)).probabilities(features(2, 6).values).argmax(axis=1)
-    assert np.array_equal(called, features(2, 6).labels)
+def test_reading_a_layer_gives_its_output_in_both_views_and_runs_no_later_layer():
+    member, images = ClassifierNetwork("test_resnet", 1, 2).eval(), torch.rand(2, 1, 32, 32)
+    _, second, *_, last = member.blocks
+    expected = [member.forward_with_layers(v, [second])[1][0] for v in (images, images.flip(-1))]
+    member.blocks[last][0].register_forward_hook(lambda *_: pytest.fail("it ran"))
+    (maps,) = member.read_layers(images, [second], mirror=True)
+    torch.testing.assert_close(maps, torch.stack(expected, dim=1))

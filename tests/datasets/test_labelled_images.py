@@ -136,3 +136,14 @@ def test_files_by_name_share_one_listing_of_their_folder(tmp_path, monkeypatch):
     with remembering():
         assert [one.case for file in files for one in list_input_cases(file, None)] == alone
     assert (spy.call_count, [case.files for case in alone]) == (1, [[f"{n}.nii"] for n in range(5)])
+
+
+@pytest.mark.parametrize("header", ["imgpath\n", "Image\n", ""])
+def test_a_list_marks_the_lesion_slices(tmp_path, header):
+    (tmp_path / "lesions_slices.csv").write_text(f"{header}CP/7/1.png\nCP\\7\\2.png\nCP/9/0.png\n")
+    cases = listed(tmp_path, "CP/7/0.png CP/7/1.png CP/7/2.png Normal/8/1.png")
+    assert [case.lesion_slices for case in cases.values()] == [["1.png", "2.png"], []]
+
+    (tmp_path / "lesions_slices.csv").write_text(f"{header}data/CP/7/1.png\n")
+    with pytest.raises(RefusalError, match="names no picture"):
+        listed(tmp_path, "")

@@ -79,7 +79,10 @@ def test_the_lesion_picks_the_slices(tmp_path):
     ("change", "cause"),
     [
         (lambda b, g: (b[:-1], g), "21 volumes, but 20 b-values"),
-        (lambda b, g: (b / 1000, g), "in s/mm²"),
+        (lambda b, g: (b / 1000, g), "highest b-value is 1,.* in s/mm²"),
+        (lambda b, g: (b * 1000, g), "in s/mm²"),
+        (lambda b, g: (b * 1e6, g), "in s/mm²"),
+        (lambda b, g: (b * 20, g), "diffusivity comes out at"),
         (lambda b, g: (b, g * 2), "length is not 1"),
         (lambda b, g: (b, g * np.nan), "length is not 1"),
         (lambda b, g: (b, np.tile(g[1], (21, 1))), "six directions"),

@@ -34,6 +34,8 @@ LATER_SETTINGS = {
         }.items()
     },
     "hilum.spec.data.DataSpec.query": None,
+    "hilum.spec.classification.Classifier.fine_tune": True,
+    "hilum.spec.classification.Preprocessing.body_mask": False,
     "hilum.spec.detection.Backbone.version": 1,
     "hilum.spec.detection.Detection.false_positives_per_scan": 1,
     "hilum.spec.prediction.PredictionSpec.threshold": None,

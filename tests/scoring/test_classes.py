@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from hilum.scoring.classes import ClassPredictions, roc_curve, score_classes
+from hilum.scoring.classes import ClassPredictions, measure_reliability, roc_curve, score_classes
 
 
 def predictions(count=60):
@@ -38,3 +38,11 @@ def test_a_patient_is_judged_by_the_mean_of_their_slices():
     shares = np.array([[0.4, 0.6], [0.4, 0.6], [1, 0], [0.2, 0.8]])
     patients = ClassPredictions(shares, np.array([0, 0, 0, 1]), np.array([0, 0, 0, 1])).by_patient()
     assert patients.probabilities == pytest.approx(np.array([[0.6, 0.4], [0.2, 0.8]]))
+
+
+def test_reliability_compares_stated_and_found_shares():
+    probabilities = np.array([[0.95, 0.05]] * 4 + [[0.35, 0.65]] * 2)
+    found = measure_reliability(probabilities, np.array([0, 0, 0, 1, 1, 1]))
+    assert (found.accuracy.tolist(), found.counts.tolist()) == ([1, 0.75], [2, 4])
+    assert found.error == pytest.approx((2 * 0.35 + 4 * 0.2) / 6)
+    assert measure_reliability(np.empty((0, 2)), np.empty(0, int)).error is None

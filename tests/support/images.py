@@ -33,6 +33,17 @@ def planted(rng, has_lesion):
     return image.clip(0, 255).astype(np.uint8), mask
 
 
+def chest_picture(rng, has_lesion=False, air=50):
+    """A slice of 64 pixels in a lung window. Patients differ in build and in their lungs' grey."""
+    y, x = (np.indices((64, 64)) - 31.5) / rng.uniform(0.9, 1)
+    body, lungs = np.hypot(x / 29, y / 23) < 1, np.hypot((abs(x) - 13) / 10, y / 16) < 1
+    image = np.where(lungs, rng.uniform(50, 70), 230) + rng.normal(0, 4, x.shape)
+    if has_lesion:
+        across, down = rng.choice([-13, 13]), rng.uniform(-8, 8)
+        image[np.hypot(x - across, y - down) < 4.5] = 170
+    return np.where(body, image, air).clip(0, 255).astype(np.uint8)
+
+
 def save(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path)

@@ -38,6 +38,7 @@ class Case(BaseModel):
     excluded: list[list[float]] = []
     rejected: list[list[float]] = []  # marks that a reader found to be false
     label: str | None = None  # its class
+    lesion_slices: list[str] = []  # the names of its pictures that the source lists as showing one
     mask: str | None = None  # the one of `files` that is its lesion mask or reference mask
     mask_recipe: MaskRecipe | None = None  # where `mask` and all files after it are SEG or RTSTRUCT
     part: Part | None = None  # the set that its folder or table row gives

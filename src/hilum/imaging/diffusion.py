@@ -20,6 +20,8 @@ GRADIENT_SUFFIXES = ("bval", "bvec", "bvals", "bvecs")
 # What is white in each map. Free water diffuses at 3e-3 mm²/s.
 HIGHEST = {"fa": 1.0, "md": 3.5e-3, "ad": 3.5e-3, "rd": 3.5e-3}
 UNWEIGHTED_BELOW = 50  # s/mm²
+STRONGEST_B = 30_000  # s/mm². In s/m², every value is a million times as large
+LEAST_MD, MOST_MD = 1e-4, 5e-3  # mm²/s, as the median over all tissue
 TISSUE_SHARE = 0.15  # of the brightest mean signal
 
 
@@ -30,6 +32,16 @@ def parse_map_name(file: str) -> str | None:
     return match[1].replace("l1", "ad") if match else None
 
 
+def lacks_directions(bval: bytes, bvec: bytes) -> bool:
+    """Tell whether gradient files are those of a trace or of unweighted images alone."""
+    try:
+        b_values, directions = (np.array(text.split(), float) for text in (bval, bvec))
+    except ValueError:  # reading the series will say what is wrong
+        return False
+    is_unweighted = len(set(b_values)) == 1 and b_values[0] <= UNWEIGHTED_BELOW
+    return is_unweighted or not directions.any()
+
+
 def compute_tensor_maps(
     signal: NDArray[Any], b_values: Floats, directions: Floats
 ) -> dict[str, Floats]:
@@ -37,6 +49,11 @@ def compute_tensor_maps(
     from dipy.core.gradients import gradient_table  # slow to import
     from dipy.reconst.dti import TensorModel, design_matrix
 
+    if not 2 * UNWEIGHTED_BELOW < b_values.max() <= STRONGEST_B:
+        raise RefusalError(
+            f"its highest b-value is {b_values.max():g}, and about 1000 is usual; write the bval "
+            "file in s/mm² (1 ms/µm² and 1e9 s/m² are both 1000 s/mm²)"
+        )
     # Philips adds the mean of the weighted volumes, with no direction. It is no measurement.
     measured = (b_values <= UNWEIGHTED_BELOW) | (directions != 0).any(axis=1)
     signal, b_values, directions = signal[..., measured], b_values[measured], directions[measured]
@@ -51,6 +68,11 @@ def compute_tensor_maps(
     mean = signal.mean(axis=-1)
     tissue = ndimage.binary_fill_holes(mean > TISSUE_SHARE * np.percentile(mean, 99))
     fit = TensorModel(table).fit(signal, mask=tissue)
+    if tissue.any() and not LEAST_MD <= (typical := np.median(fit.md[tissue])) <= MOST_MD:
+        raise RefusalError(
+            f"its mean diffusivity comes out at {typical:.2g} mm²/s, and tissue has about 0.001; "
+            "check that the bval file is of this series, and in s/mm²"
+        )
     return {name: getattr(fit, name) for name in HIGHEST}
 
 

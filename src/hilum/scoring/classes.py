@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,6 +18,7 @@ from hilum.scoring.bootstrap import (
 )
 
 RATES = ("sensitivity", "specificity", "auc")
+RELIABILITY_BINS = 10
 
 
 class Rates(BaseModel):
@@ -52,12 +53,36 @@ class ClassPredictions:
     truth: Indices
     patients: Indices  # numbered from 0, without gaps
 
+    @property
+    def are_right(self) -> Flags:
+        return np.asarray(self.probabilities.argmax(axis=1) == self.truth)
+
     def by_patient(self) -> Self:
         """Average each patient's probabilities. One with two classes counts once in each."""
         pairs, group = np.unique(np.c_[self.patients, self.truth], axis=0, return_inverse=True)
         sums = np.zeros((len(pairs), self.probabilities.shape[1]))
         np.add.at(sums, group, self.probabilities)
         return type(self)(sums / np.bincount(group)[:, None], pairs[:, 1], pairs[:, 0])
+
+
+class Reliability(NamedTuple):
+    """How often predictions are right, in bins of the probability that they give themselves."""
+
+    confidence: Floats
+    accuracy: Floats
+    counts: Indices
+    error: float | None  # the expected calibration error, if there is any prediction
+
+
+def measure_reliability(probabilities: Floats, truth: Indices) -> Reliability:
+    confidence, are_right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
+    edges = np.arange(1, RELIABILITY_BINS) / RELIABILITY_BINS
+    _, bins, counts = np.unique(
+        np.digitize(confidence, edges), return_inverse=True, return_counts=True
+    )
+    stated, found = (np.bincount(bins, values) / counts for values in (confidence, are_right))
+    error = float(np.average(abs(stated - found), weights=counts)) if len(truth) else None
+    return Reliability(stated, found, counts, error)
 
 
 def score_classes(predictions: ClassPredictions, classes: Sequence[str]) -> ClassScore:

@@ -56,6 +56,7 @@ def compare_models(
     """Compare two models on the scans that both were tested on with the same labels.
 
     Slices that only one of them cut are left out, unless such scans are to be compared whole.
+    They always are if either model is scored by whole scans.
     """
     if a.metric != b.metric:
         raise RefusalError(
@@ -83,7 +84,8 @@ def compare_models(
     if a.metric == CPM:
         comparison = _compare_by_cpm(pairs, patients)
     else:
-        if whole_scans_if_slices_differ:
+        is_by_scan = any(scan in one.scores for scan, pair in pairs.items() for one in pair)
+        if whole_scans_if_slices_differ or is_by_scan:
             pairs = {scan: _pool_if_slices_differ(scan, *pair) for scan, pair in pairs.items()}
         ours, theirs = (_list_slice_scores(pairs, model) for model in (0, 1))
         common = {item: patients[scan] for item, (scan, _) in ours.items() if item in theirs}

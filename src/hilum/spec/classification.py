@@ -20,7 +20,7 @@ class Preprocessing(LungMasking):
     size_pixels: int = Field(default=224, ge=32, le=1024)
     """Width and height of the square that each slice is resized to fit."""
     window: list[float] | None = Field(default=None, min_length=2, max_length=2)
-    """The intensity window: the values that become black and white, as in `[-1350, 150]` for CT in HU. If unset, 8-bit images stay as they are, and any other is normalised by each channel's percentiles."""
+    """The intensity window: the values that become black and white, as in `[-1350, 150]` for CT in HU. If unset, 8-bit images stay as they are, and any other is normalised by each channel's percentiles. So is an image without negative values, if this is a lung window."""
     slices: Literal["all", "lesion"] = "all"
     """Which slices of a volume are used: all with content, or those that its lesion mask touches. With `lesion`, prediction needs masks too."""
     most_slices: int = Field(default=32, ge=1, le=1000)
@@ -29,6 +29,8 @@ class Preprocessing(LungMasking):
         default=["fa", "md", "ad", "rd"], min_length=1, max_length=4
     )
     """The diffusion tensor (DTI) maps that become the input channels: fractional anisotropy, and mean, axial and radial diffusivity."""
+    body_mask: bool = False
+    """For CT: hide the air, the table and any marks around the body, which can give the class away. It has no effect with a `lungMask`."""
 
     ALWAYS_STORED = "size_pixels window slices most_slices diffusion_maps"
 
@@ -57,6 +59,8 @@ class Classifier(ModelSpec):
     """Any timm model that gives feature maps, as in `resnet18` or `resnet18.a1_in1k`."""
     weights: str = Field(default=HUB, pattern=r"^(hub|random|.+\.safetensors)$", max_length=1000)
     """The pretrained weights. `hub` downloads timm's from Hugging Face, and `random` trains from scratch. Offline, give the path or `s3://` URI of the hub's `model.safetensors`."""
+    fine_tune: bool = True
+    """Train the network on your data. If false, it stays frozen: only a head is fitted on its layers, whose features are computed once for all folds."""
     frozen_layers: int = Field(default=0, ge=0)
     """How many of the first layers keep their pretrained weights, which saves time."""
     rate_factor: float = Field(default=1, gt=0)
@@ -64,6 +68,16 @@ class Classifier(ModelSpec):
 
     ALWAYS_STORED = "backbone weights frozen_layers rate_factor"
     SHAPING = {"backbone"}
+
+    @model_validator(mode="after")
+    def _warm_start_is_trained(self) -> Self:
+        if self.start_from and not self.fine_tune:
+            raise ValueError("startFrom needs fineTune, as a frozen network learns nothing")
+        return self
+
+    @property
+    def is_trained(self) -> bool:
+        return self.fine_tune
 
     @property
     def weights_file(self) -> str | None:
@@ -74,7 +88,7 @@ class Fusion(Recipe):
     members: list[Name] = Field(default=[], max_length=16)
     """Names of the models whose layers are fused. Empty fuses all."""
     samples: int = Field(default=20_000, ge=10, le=100_000)
-    """Number of augmented training slices that the ensemble's head is fitted on. A quarter as many fit the linear probe that scores each layer."""
+    """Maximum number of training slices, and of validation slices, that the ensemble's head is fitted on. A quarter as many fit the probe that scores each layer."""
 
     ALWAYS_STORED = "members samples"
 

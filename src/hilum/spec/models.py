@@ -28,6 +28,11 @@ class ModelSpec(Recipe):
         return None
 
     @property
+    def is_trained(self) -> bool:
+        """Whether the model has train steps."""
+        return True
+
+    @property
     def relies_on(self) -> str | None:
         """The name of another model of the run whose output this one learns from."""
         return None

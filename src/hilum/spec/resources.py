@@ -26,6 +26,7 @@ class StepRequests(Block):
     train: Requests = Requests()
     detect: Requests = Requests()
     segment: Requests = Requests()
+    features: Requests = Requests()
     explain: Requests = Requests()
     review: Requests = Requests()
     fuse: Requests = Requests()

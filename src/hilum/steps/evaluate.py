@@ -66,7 +66,7 @@ def _build_report_context(test_set: TestSet) -> ReportContext:
         records = test_set.applied.predictions.items()
         results = {scan: record.result for scan, record in records if not record.refusal}
     else:
-        models = [model.name for model in spec.settings.models]
+        models = [model.name for model in spec.settings.models if model.is_trained]
     return ReportContext(
         spec=spec,
         manifest=test_set.manifest,

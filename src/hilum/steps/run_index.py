@@ -32,6 +32,7 @@ KEYED_CASE_FIELDS = {
     *("id", "patient", "fingerprint", "is_named", "refusal"),
     *("nodules", "excluded", "label", "mask"),
 }
+LATER_CASE_FIELDS = ("rejected", "lesion_slices")
 
 Lister = Callable[[Store, Source, SourceMetadata], Listing]
 
@@ -130,6 +131,6 @@ class Index:
 
 
 def _digest_case(case: Case) -> str:
-    """Digest what steps depend on. A case without rejected marks keeps its released digest."""
-    fields = KEYED_CASE_FIELDS | {"rejected"} if case.rejected else KEYED_CASE_FIELDS
+    """Digest what steps depend on. A case without the later fields keeps its released digest."""
+    fields = KEYED_CASE_FIELDS | {name for name in LATER_CASE_FIELDS if getattr(case, name)}
     return digest(case.model_dump(include=fields))

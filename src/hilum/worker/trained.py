@@ -24,23 +24,27 @@ def build_lineage(
     builds_on: Sequence[Trained] = (),
     kept_out: Sequence[Case] = (),
 ) -> Lineage:
-    """Describe where the network of this train step comes from.
+    """Describe where the network of this train step comes from."""
+    return {
+        "learning_rate": context.step.arguments["rate"],
+        "validation_score": history.best_score,
+        "fold": context.step.arguments["fold"],
+        "trained_as": context.step.key,
+        "seen": list_seen_data(seen, builds_on, kept_out),
+    }
 
-    Any copies of `kept_out` that are among `seen` were not trained on.
-    """
+
+def list_seen_data(
+    seen: Sequence[Case], builds_on: Sequence[Trained], kept_out: Sequence[Case]
+) -> list[SeenData]:
+    """List what a network has seen. Any copies of `kept_out` among `seen` were not trained on."""
     own = SeenData.from_ids(
         patients=(name for case in seen for name in (case.patient, *case.aliases)),
         scans=(case.id for case in seen),
         contents={*map(content_id, seen)} - {*map(content_id, kept_out)},
     )
     inherited = {training.salt: training for member in builds_on for training in member.seen}
-    return {
-        "learning_rate": context.step.arguments["rate"],
-        "validation_score": history.best_score,
-        "fold": context.step.arguments["fold"],
-        "trained_as": context.step.key,
-        "seen": [*(inherited | {own.salt: own}).values()],
-    }
+    return [*(inherited | {own.salt: own}).values()]
 
 
 def find_best_rate(context: Context, model: str, fold: str) -> float:

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from hilum.datasets.discovery import FileMetadata, find_scans, list_visible_entries, read_metadata
 from hilum.datasets.manifest import Case
-from hilum.imaging.diffusion import GRADIENT_SUFFIXES, parse_map_name
+from hilum.imaging.diffusion import GRADIENT_SUFFIXES, lacks_directions, parse_map_name
 from hilum.imaging.io.files import scan_suffix
 from hilum.imaging.io.images import is_image
 from hilum.store import Entry, Store
@@ -49,15 +49,32 @@ def find_volume_cases(source: Store, files: dict[str, FileMetadata]) -> list[Cas
         if (earlier := cases.setdefault(case.id, case)) is not case:
             earlier.files += case.files
             earlier.refusal = earlier.refusal or case.refusal
+    _detach_unusable_gradients(source, cases.values())
     return list(cases.values())
+
+
+def is_diffusion_series(case: Case) -> bool:
+    return case.files[-1].lower().endswith(GRADIENT_SUFFIXES)
+
+
+def _detach_unusable_gradients(source: Store, cases: Iterable[Case]) -> None:
+    """Take a trace or an unweighted series for a plain volume, if a real series lies beside it."""
+    folders = defaultdict(list)
+    for case in cases:
+        if is_diffusion_series(case) and len(case.files) == 3:
+            folders[PurePosixPath(case.files[0]).parent].append(case)
+    for series in (series for series in folders.values() if len(series) > 1):
+        gradients = ([source.read(key, 1 << 20) for key in case.files[1:]] for case in series)
+        plain = [c for c, own in zip(series, gradients, strict=True) if lacks_directions(*own)]
+        for case in plain if len(plain) < len(series) else []:
+            del case.files[1:]
 
 
 def drop_auxiliary_files(volumes: list[Case]) -> list[Case]:
     """Drop the masks and derived maps that lie beside diffusion data in the same folder."""
 
     def rank(case: Case) -> int:
-        is_series = case.files[-1].lower().endswith(GRADIENT_SUFFIXES)
-        if is_series:
+        if is_diffusion_series(case):
             return 2
         is_map_set = case.id.endswith(MAPS) and len(case.files) > 1
         return 1 if is_map_set else 0

@@ -8,6 +8,7 @@ from hilum.datasets.discovery import FileMetadata, build_file_case
 from hilum.datasets.layouts.folder_names import PARTS
 from hilum.datasets.layouts.image_cases import (
     build_picture_case,
+    drop_auxiliary_files,
     find_volume_cases,
     group_by_folder,
 )
@@ -55,7 +56,7 @@ def read_rows(
     ]
     rows = list(zip(table.ids("image"), *columns, strict=True))
     paths = {
-        text: _resolve_path(source, key, text) for row in rows for text in (row[0], row[3]) if text
+        text: resolve_path(source, key, text) for row in rows for text in (row[0], row[3]) if text
     }
     masks = {paths[row[3]] for row in rows if row[3]}
     by_path = _cases_by_path(
@@ -66,7 +67,7 @@ def read_rows(
     listed: dict[str, str] = {}
     further = read_further_cells(table, ["image", "label", *MASK_COLUMNS, *SPLIT_COLUMNS])
     for row, (image, label, patient, mask, split) in enumerate(rows):
-        matches = by_path.get(paths[image], [])
+        matches = drop_auxiliary_files(by_path.get(paths[image], []))
         if len(matches) > 1:
             raise table.refusal(row, f"{image} holds {len(matches)} scans. Name a file of one")
         missing = Case(
@@ -100,7 +101,7 @@ def _add_mask(source: Store, case: Case, key: str, files: dict[str, FileMetadata
     return mask.refusal
 
 
-def _resolve_path(source: Store, table_key: str, text: str) -> str:
+def resolve_path(source: Store, table_key: str, text: str) -> str:
     root, text = f"{posixpath.normpath(source.uri)}/", posixpath.normpath(text.replace("\\", "/"))
     if text.startswith(root):
         return text.removeprefix(root)

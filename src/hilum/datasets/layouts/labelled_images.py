@@ -9,9 +9,11 @@ from hilum.datasets.layouts.image_cases import (
     drop_auxiliary_files,
     find_volume_cases,
     group_by_folder,
+    is_diffusion_series,
     read_image_metadata,
 )
 from hilum.datasets.layouts.image_tables import read_rows
+from hilum.datasets.layouts.lesion_slices import is_lesion_list, mark_lesion_slices
 from hilum.datasets.layouts.table_choice import find_table
 from hilum.datasets.listing import build_manifest
 from hilum.datasets.manifest import Case, Manifest
@@ -53,9 +55,11 @@ def index_images(
     assign_patients(cases, layout)
     if table:
         refuse_doubtful_columns(table, list(listed), cases)
+    lists = [name for name in files if is_lesion_list(name)]
     notes = [
         f"Labels come from {key or 'the names of the folders'}.",
-        describe_ignored_files(cases, files.keys() - {key}),
+        *mark_lesion_slices(source, lists, cases),
+        describe_ignored_files(cases, files.keys() - {key, *lists}),
     ]
     cases, unselected = select_series(cases, spec.series)
     return build_manifest(source, cases, files, [*notes, *unselected], with_names=True), files
@@ -94,7 +98,8 @@ def _find_folder_cases(source: Store, files: dict[str, FileMetadata]) -> tuple[l
         below_class[case.id] = [
             folder for folder in folders[1:] if not match_folder_role(folder.lower())
         ]
-        if masks := [key for key in case.files if MASK_NAME.search(key)]:
+        masks = [key for key in case.files if MASK_NAME.search(key)]
+        if masks and not is_diffusion_series(case):  # a sequence's name may have `seg` in it
             case.refusal = f"{masks[0]} seems to be a mask; pair images and masks in labels.csv"
     return cases, below_class
 

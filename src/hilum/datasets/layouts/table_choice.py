@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from hilum.datasets.layouts.image_tables import MASK_COLUMNS, SPLIT_COLUMNS
+from hilum.datasets.layouts.lesion_slices import is_lesion_list
 from hilum.errors import RefusalError, list_few
 from hilum.formats.patient_columns import read_patient_cells
 from hilum.formats.tables import (
@@ -35,6 +36,7 @@ def find_table(
         key: table
         for key in at_top
         if key.lower().endswith(TABLE_SUFFIXES)
+        and not is_lesion_list(key)
         and (table := _read_if_image_table(source, key, columns))
     }
     tables = {key: t for key, t in tables.items() if not NOTES_NAME.search(key.lower())} or tables

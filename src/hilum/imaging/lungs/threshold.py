@@ -29,7 +29,7 @@ def find_air_in_body(hu: NDArray[Any]) -> Flags:
     enclosed = air & fill_slices(~air, axis=2)
     # A tight field of view cuts the chest wall, so that no tissue encloses that lung.
     body = _keep_largest(_apply_opening(~air, 1))
-    hull = np.stack([_convex_hull(plane) for plane in np.moveaxis(body, 2, 0)], axis=2)
+    hull = np.stack([convex_hull(plane) for plane in np.moveaxis(body, 2, 0)], axis=2)
     return (enclosed & hull) | _apply_opening(air & hull & ~enclosed, 3)
 
 
@@ -96,7 +96,7 @@ def _keep_largest(mask: Flags) -> Flags:
     return np.asarray(parts == 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax())
 
 
-def _convex_hull(plane: Flags) -> Flags:
+def convex_hull(plane: Flags) -> Flags:
     rows = np.flatnonzero(plane.any(axis=1))
     ends = np.r_[plane[rows].argmax(axis=1), plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)]
     try:

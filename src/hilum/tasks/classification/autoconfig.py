@@ -4,6 +4,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hilum.autoconfig.choices import Choice, Proposal
 from hilum.autoconfig.fingerprint import Evidence, Fingerprint
 from hilum.autoconfig.hardware import Hardware
@@ -19,16 +22,18 @@ from hilum.imaging.io.images import is_image
 from hilum.imaging.io.nifti import read_nifti_grid
 from hilum.imaging.io.reading import clamp_if_ct
 from hilum.imaging.io.stack_files import read_stack
-from hilum.spec.classification import Classification
+from hilum.spec.classification import Classification, Preprocessing
 from hilum.spec.data import Source
 from hilum.store import Store
 from hilum.task import Autoconfig
+from hilum.tasks.classification.blanking import shows_chest
+from hilum.tasks.classification.slicing import make_slices
 
 VOLUMES_EXAMINED = 5
 FEWEST_PATIENTS_PER_CLASS = 3  # one each for training, validation and test
 LUNG_WINDOW_HU = [-1350, 150]
 PASSES_PER_EPOCH = 2  # over the slices
-CPU_BATCH, GPU_BATCH = 16, 32
+GPU_BATCH = 32
 CPU_SIZE, GPU_SIZE = 128, 224
 SAMPLES_PER_GPU = 16
 WEIGHTS = "Their weights are downloaded; without internet, give each model a file in `weights`."
@@ -38,6 +43,7 @@ class Examined(NamedTuple):
     side: int
     slices: int
     is_ct: bool
+    middle: NDArray[np.uint8]  # slice, as the networks would see it
 
 
 class ClassificationAutoconfig(Autoconfig):
@@ -63,9 +69,12 @@ class ClassificationAutoconfig(Autoconfig):
         sides, largest = [image.side for image in images], GPU_SIZE if hardware.gpus else CPU_SIZE
         size = choose_size("classification.preprocessing.sizePixels", sides, largest, hardware)
         choices = [size]
-        if all(image.is_ct for image in images):
+        is_chest = shows_chest([image.middle for image in images])
+        if is_chest or all(image.is_ct for image in images):
             reason = "The images are CT, so this is a lung window. Change it for other organs."
             choices.append(Choice("classification.preprocessing.window", LUNG_WINDOW_HU, reason))
+            reason = "What lies around the body can give the class away, so it is hidden."
+            choices.append(Choice("classification.preprocessing.bodyMask", True, reason))
 
         most_slices = data.spec.block(Classification).preprocessing.most_slices
         per_volume = fmean(min(image.slices, most_slices) for image in images)
@@ -84,10 +93,12 @@ def _count_pictures(case: Case) -> int:
 def _examine(case: Case, image: list[Path], mask: MaskInput | None) -> Examined:
     if any(path.name.lower().endswith(GRADIENT_SUFFIXES) for path in image):
         *sides, slices = read_nifti_grid(image[0]).size
-        return Examined(max(sides), slices, is_ct=False)
+        return Examined(max(sides), slices, is_ct=False, middle=np.zeros((1, 8, 8), np.uint8))
     stack = read_stack(image, is_ct=False).stack
     slices, *sides = stack.shape
-    return Examined(max(sides), slices, is_ct=clamp_if_ct(stack.values) is not None)
+    pixels = make_slices(image, None, Preprocessing(size_pixels=CPU_SIZE)).pixels
+    is_ct = clamp_if_ct(stack.values) is not None
+    return Examined(max(sides), slices, is_ct, middle=pixels[len(pixels) // 2])
 
 
 def _choose_models(hardware: Hardware) -> list[Choice]:
@@ -95,25 +106,16 @@ def _choose_models(hardware: Hardware) -> list[Choice]:
         models = [model.model_dump(exclude_defaults=True) for model in Classification().models]
         return [Choice("classification.models", models, f"Three pretrained networks. {WEIGHTS}")]
     models = [
-        {"name": "resnet", "backbone": "resnet18.a1_in1k", "rateFactor": 2.5},
-        {"name": "densenet", "backbone": "densenet121.ra_in1k"},
-        {"name": "vgg", "backbone": "vgg16.tv_in1k", "rateFactor": 0.25, "frozenLayers": 7},
+        {"name": "resnet", "backbone": "resnet18.a1_in1k", "fineTune": False},
+        {"name": "densenet", "backbone": "densenet121.ra_in1k", "fineTune": False},
+        {"name": "vgg", "backbone": "vgg16.tv_in1k", "fineTune": False},
     ]
-    return [
-        Choice("classification.models", models, f"Three networks that suit a CPU. {WEIGHTS}"),
-        Choice("classification.ensemble.samples", 2000, "A tenth of the usual, to save time."),
-    ]
+    reason = f"Three pretrained networks, which stay frozen to suit a CPU. {WEIGHTS}"
+    return [Choice("classification.models", models, reason)]
 
 
 def _choose_schedule(slices: int, hardware: Hardware) -> list[Choice]:
-    batch, limits = (GPU_BATCH, (50, 500)) if hardware.gpus else (CPU_BATCH, (30, 190))
-    choices = choose_epoch_length(slices, PASSES_PER_EPOCH, batch, limits, hardware)
-    if hardware.gpus:
-        return [*choices, Choice("training.epochs", 40)]
-    return [
-        *choices,
-        Choice("training.epochs", 3),
-        Choice("training.warmupSteps", 30),
-        Choice("training.patience", 2),
-        Choice("training.precision", "fastest", "Takes bfloat16 if the CPU has it."),
-    ]
+    if not hardware.gpus:
+        return []
+    choices = choose_epoch_length(slices, PASSES_PER_EPOCH, GPU_BATCH, (50, 500), hardware)
+    return [*choices, Choice("training.epochs", 40)]

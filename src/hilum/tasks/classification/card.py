@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from hilum.models.card import MaskedCard, Trained
 from hilum.spec.classification import Classifier, Preprocessing
+from hilum.tasks.classification.pooling import Pooling
 
 
 class TrainedClassifier(Trained):
@@ -29,6 +30,7 @@ class FoldFusion(BaseModel):
     layers: list[LayerChoice]  # one for each of the fold's members, in their order
     penalty: float
     validation_score: float
+    pooling: Pooling | None = None  # a model of release 0.1.0 has none
 
 
 class ClassificationCard(MaskedCard):
@@ -47,6 +49,12 @@ class ClassificationCard(MaskedCard):
     @property
     def is_complete(self) -> bool:
         return bool(self.fusions) and super().is_complete
+
+    @property
+    def pooling(self) -> Pooling | None:
+        """The attention of all folds together."""
+        own = [fusion.pooling for fusion in self.fusions if fusion.pooling]
+        return Pooling.average(own) if own else None
 
     @property
     def label_names(self) -> list[str]:

@@ -22,7 +22,7 @@ from hilum.spec.classification import Classification, Preprocessing
 from hilum.spec.data import Source
 from hilum.store import Store
 from hilum.task import Data, Preparer
-from hilum.tasks.classification.blanking import blank_outside_lungs
+from hilum.tasks.classification.blanking import blank_outside_body, blank_outside_lungs
 from hilum.tasks.classification.card import ClassificationCard
 from hilum.tasks.classification.slices import PreparedSlices
 from hilum.tasks.classification.slicing import make_slices
@@ -53,6 +53,8 @@ class SlicePreparer(Preparer):
         if masker := METHODS.get(self.preprocessing.lung_mask or ""):
             slices, notes = blank_outside_lungs(slices, masker, self.preprocessing)
             record.notes += notes
+        elif self.preprocessing.body_mask and not self.preprocessing.lung_mask:
+            slices = blank_outside_body(slices)
         return slices, record
 
     def check(self, context: Context, cases: list[Case], records: dict[str, ScanRecord]) -> None:

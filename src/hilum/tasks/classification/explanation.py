@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 
 class LayerMeasures(BaseModel):
-    probe: float  # the validation score of a linear head on this layer alone
+    probe: float  # the validation score of a head on this layer alone
     on_lesion: float | None = None  # the share of its heat that lies inside the lesion masks
 
 
@@ -24,6 +24,11 @@ class Explanation(BaseModel):
     @property
     def measure(self) -> Literal["lesion masks", "validation probe"]:
         return "validation probe" if self.lesion_share is None else "lesion masks"
+
+    @property
+    def best(self) -> str:
+        """The layer with the best probe."""
+        return max(self.layers, key=lambda layer: self.layers[layer].probe)
 
     @property
     def suggested(self) -> str:

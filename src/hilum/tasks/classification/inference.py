@@ -1,13 +1,12 @@
 """A model file's networks, ready to classify slices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from hilum.errors import RefusalError
 from hilum.imaging.stacks import Masker
@@ -18,9 +17,12 @@ from hilum.spec.resources import Resources
 from hilum.task import Inference
 from hilum.tasks.classification.blanking import blank_outside_lungs
 from hilum.tasks.classification.card import ClassificationCard
-from hilum.tasks.classification.nn.heat_maps import compute_fused_heat_maps
-from hilum.tasks.classification.nn.network import ClassifierNetwork, FusedClassifier
+from hilum.tasks.classification.nn.backbones import SkipRandomWeights
+from hilum.tasks.classification.nn.fusion import FusedClassifier, Reading
+from hilum.tasks.classification.nn.heads import load_head
+from hilum.tasks.classification.nn.network import ClassifierNetwork
 from hilum.tasks.classification.nn.samples import BATCH_SIZE, as_images
+from hilum.tasks.classification.pooling import are_familiar
 from hilum.tasks.classification.prediction import ClassPrediction, HeatMaps
 from hilum.tasks.classification.slices import PreparedSlices
 from hilum.training.devices import load_weights, move_to_device
@@ -35,7 +37,7 @@ class ClassificationInference(Inference[PreparedSlices]):
         self, bundle: Bundle[Card], device: torch.device, resources: Resources
     ) -> Callable[[PreparedSlices, bool], ClassPrediction]:
         own = bundle.of(ClassificationCard)
-        return partial(_predict, own.card, load_fused_models(own, device), device)
+        return partial(_predict, own.card, _load_fused(own, device), device)
 
     def mask_lungs(
         self, sample: PreparedSlices, masker: Masker, settings: Preprocessing
@@ -49,7 +51,7 @@ INFERENCE = ClassificationInference()
 @torch.inference_mode(False)
 def _predict(
     card: ClassificationCard,
-    models: list[FusedClassifier],
+    model: FusedClassifier,
     device: torch.device,
     slices: PreparedSlices,
     explain: bool,
@@ -57,45 +59,51 @@ def _predict(
     if (channels := slices.pixels.shape[1]) not in (1, card.channels):
         raise RefusalError(f"it has {channels} channels, and the model takes {card.channels}")
     pixels = np.array(slices.pixels)
-    images = as_images(pixels, card.channels).to(device)
-    probabilities = torch.cat(
-        [classify(models, batch, card.mirror) for batch in images.split(BATCH_SIZE)]
-    )
-    prediction = ClassPrediction(card.classes, probabilities.double().cpu().numpy(), slices.names)
+    batches = as_images(pixels, card.channels).split(BATCH_SIZE)
+
+    @lru_cache(1)  # the heat maps of a single batch need no second pass
+    def read(number: int) -> Reading:
+        return model.read(batches[number].to(device))
+
+    rows = torch.cat([read(n).probabilities for n in range(len(batches))]).double().cpu().numpy()
+    prediction = ClassPrediction(card.classes, rows, slices.names, pooling=card.pooling)
+    if (left_out := int((~are_familiar(rows)).sum())) and not prediction.is_unfamiliar:
+        prediction.notes.append(
+            f"{left_out} of its {len(rows)} slices are unlike the training data, and had no say."
+        )
     if not explain:
         return prediction
-    wanted = torch.tensor([card.classes.index(prediction.label)], device=device)
-    heat = torch.cat([compute_fused_heat_maps(models, image[None], wanted) for image in images])
-    return replace(prediction, heat_maps=HeatMaps(pixels, heat.cpu().numpy()))
+    heat = np.zeros_like(pixels[:, 0], np.float32)
+    if not prediction.is_unfamiliar:
+        label = card.classes.index(prediction.label)
+        maps = [
+            model.compute_heat(read(n), torch.full([len(batch)], label, device=device))
+            for n, batch in enumerate(batches)
+        ]
+        heat = torch.cat(maps).cpu().numpy()
+    return replace(prediction, heat_maps=HeatMaps(pixels, heat))
 
 
 def load_members(
     bundle: Bundle[ClassificationCard], device: torch.device
 ) -> list[ClassifierNetwork]:
-    card, members = bundle.card, []
+    """Load each member. The folds of a frozen one share a network."""
+    card, networks = bundle.card, {}
     for trained, weights in zip(card.members, bundle.weights, strict=False):
-        member = ClassifierNetwork(trained.classifier.backbone, card.channels, len(card.classes))
-        load_weights(member, weights)
-        members.append(move_to_device(member, device).eval().requires_grad_(False))
-    return members
+        if trained.trained_as not in networks:
+            with SkipRandomWeights():
+                one = ClassifierNetwork(
+                    trained.classifier.backbone, card.channels, len(card.classes)
+                )
+            load_weights(one, weights)
+            networks[trained.trained_as] = move_to_device(one, device).eval().requires_grad_(False)
+    return [networks[trained.trained_as] for trained in card.members]
 
 
-def load_fused_models(
-    bundle: Bundle[ClassificationCard], device: torch.device
-) -> list[FusedClassifier]:
-    """Load the fused model of each fold."""
-    card, members = bundle.card, load_members(bundle, device)
-    models = []
+def _load_fused(bundle: Bundle[ClassificationCard], device: torch.device) -> FusedClassifier:
+    card, members, heads = bundle.card, load_members(bundle, device), []
     for fusion, weights in zip(card.fusions, bundle.weights[len(members) :], strict=True):
         own = [m for m, t in zip(members, card.members, strict=True) if t.fold == fusion.fold]
-        head = nn.Linear(weights["weight"].shape[1], len(card.classes), device=device)
-        load_weights(head, weights)
-        models.append(FusedClassifier(own, [choice.layer for choice in fusion.layers], head))
-    return models
-
-
-@torch.no_grad()
-def classify(models: Sequence[nn.Module], images: Tensor, mirror: bool) -> Tensor:
-    """Return probabilities (n, classes), averaged over the models and any mirror images."""
-    views = [images, images.flip(-1)] if mirror else [images]
-    return torch.stack([m(view).softmax(dim=1) for m in models for view in views]).mean(dim=0)
+        taps = [(member, choice.layer) for member, choice in zip(own, fusion.layers, strict=True)]
+        heads.append((load_head(weights, device), taps))
+    return FusedClassifier(heads, card.mirror)

@@ -14,12 +14,18 @@ from hilum.formats.writers import OutputCase
 from hilum.store import open_store
 from hilum.task import Outputs
 from hilum.tasks.classification.card import ClassificationCard
-from hilum.tasks.classification.prediction import HEAT_FILE, ClassPrediction, HeatMaps
+from hilum.tasks.classification.pooling import Pooling
+from hilum.tasks.classification.prediction import (
+    HEAT_FILE,
+    ClassPrediction,
+    HeatMaps,
+    load_slice_results,
+)
 
 
 class ClassificationOutputs(Outputs[ClassificationCard, ClassPrediction]):
     ACTIVITY = "classifying"
-    NO_DETAILS = {"label": None, "probabilities": {}}
+    NO_DETAILS = {"label": None, "probabilities": {}, "unfamiliar": None, "deciding_slices": []}
 
     def list_inputs(
         self, inputs: Sequence[str], out: Path | None, results: Set[Path]
@@ -46,21 +52,26 @@ class ClassificationOutputs(Outputs[ClassificationCard, ClassPrediction]):
         heat_maps = (
             HeatMaps(**np.load(folder / HEAT_FILE)) if (folder / HEAT_FILE).exists() else None
         )
-        probabilities = np.array(record.saved["probabilities"])
+        probabilities, pooling = load_slice_results(record)
         return ClassPrediction(
-            card.classes, probabilities, [*record.slices], heat_maps, record.notes
+            card.classes, probabilities, [*record.slices], heat_maps, record.notes, pooling
         )
 
     def table(self, card: ClassificationCard) -> ResultTable:
-        header = format_csv_line(["path", "label", *card.classes])
-        return ResultTable("predictions.csv", header, text_columns=2)
+        texts = ["path", "label", *_if_by_scan(card.pooling, "deciding_slices")]
+        return ResultTable("predictions.csv", format_csv_line([*texts, *card.classes]), len(texts))
 
     def rows(self, case: OutputCase, prediction: ClassPrediction) -> str:
         probabilities = [round(value, 6) for value in prediction.probabilities.values()]
-        return format_csv_line([case.id, prediction.label, *probabilities])
+        deciding = _if_by_scan(prediction.pooling, " ".join(prediction.deciding_slices))
+        return format_csv_line([case.id, prediction.label, *deciding, *probabilities])
 
 
 OUTPUTS = ClassificationOutputs()
+
+
+def _if_by_scan(pooling: Pooling | None, cell: str) -> list[str]:
+    return [cell] if pooling and pooling.by_scan else []
 
 
 def _make_relative(path: str) -> str:

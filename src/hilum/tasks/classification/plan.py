@@ -1,5 +1,6 @@
 """The steps of a classification run, and the choice of layers that the last of them wait for."""
 
+from itertools import product
 from typing import TYPE_CHECKING
 
 from hilum.errors import list_few
@@ -21,7 +22,11 @@ from hilum.task import Plan, Revision
 if TYPE_CHECKING:
     from hilum.datasets.manifest import Fold, Manifest
 
-VERSIONS = {"explain": 1, "review": 1, "fuse": 1}
+VERSIONS = {"features": 1, "explain": 2, "review": 2, "fuse": 2}
+
+
+def features_name(model: str) -> str:
+    return f"features-{model}"
 
 
 def explain_name(model: str, fold: str) -> str:
@@ -33,7 +38,7 @@ def fuse_name(fold: str) -> str:
 
 
 class ClassificationPlan(Plan[Classification]):
-    METRIC = Metric("accuracy", "accuracy", unit="slices")
+    METRIC = Metric("accuracy", "accuracy", unit="slices or whole scans")
     STEPS_STAGING_A_FOLD = ("explain", "fuse")
 
     def steps(self, run: TrainingRun, index: Step, outline: Outline) -> list[Step]:
@@ -63,12 +68,16 @@ def _plan_with_measured_layers(run: TrainingRun, index: Step, outline: Outline) 
     folds, lung_model = outline.folds, outline.lung_model
     preparing, preprocess = plan_masking(task.preprocessing, index, outline)
     data = map_step_keys(index, preprocess)
-    per_model = [
-        step
-        for fold in folds
-        for model in task.models
-        for step in _plan_train_and_explain(spec, model, fold, data, lung_model)
-    ]
+    frozen = {
+        m.name: _plan_features(task, m, folds[0], data) for m in task.models if not m.fine_tune
+    }
+    per_model = list(frozen.values())
+    for fold, model in product(folds, task.models):
+        if model.fine_tune:
+            sweep = _plan_training(spec, model, fold, data, lung_model)
+            per_model += [*sweep, _plan_explain(task, model, fold, data, sweep)]
+        else:
+            per_model.append(_plan_explain(task, model, fold, data, [frozen[model.name]]))
     members = [step for step in per_model if step.arguments["model"] in task.final_members]
     explained = map_step_keys(*(step for step in members if step.kind == "explain"))
     title = run.metadata.name, run.metadata.namespace  # the page's commands name the run
@@ -81,7 +90,7 @@ def _plan_with_measured_layers(run: TrainingRun, index: Step, outline: Outline) 
     )
     fusions = []
     for fold in folds:
-        own = map_step_keys(*(step for step in members if step.arguments["fold"] == fold.name))
+        own = map_step_keys(*(s for s in members if s.arguments.get("fold") in (fold.name, None)))
         fusions.append(
             Step(
                 name=fuse_name(fold.name),
@@ -97,7 +106,26 @@ def _plan_with_measured_layers(run: TrainingRun, index: Step, outline: Outline) 
     return [*preparing, *per_model, review, *fusions, *closing]
 
 
-def _plan_train_and_explain(
+def _plan_features(
+    task: Classification, model: Classifier, fold: FoldOutline, data: dict[str, str]
+) -> Step:
+    """Plan a frozen member's one pass over the data. It is the same for any fold and split."""
+    weights = fold.start_digests.get(model.name)
+    inputs = model.design("weights") if weights else model.design(), weights
+    return Step(
+        name=features_name(model.name),
+        kind="features",
+        key=step_key(
+            "features", data["preprocess"], inputs, task.augmentation.mirror, versions=VERSIONS
+        ),
+        needs=data,
+        arguments={"model": model.name, "weights": weights},
+        image="ensemble",
+        runs_as="inference",
+    )
+
+
+def _plan_training(
     spec: RunSpec,
     model: Classifier,
     fold: FoldOutline,
@@ -111,18 +139,29 @@ def _plan_train_and_explain(
     sweep = plan_sweep(spec, model.name, fold, recipe, data)
     for step in sweep:  # so that a training notices if the file is replaced after indexing
         step.arguments["weights"] = fold.start_digests.get(model.name)
-    explain = Step(
+    return sweep
+
+
+def _plan_explain(
+    task: Classification,
+    model: Classifier,
+    fold: FoldOutline,
+    data: dict[str, str],
+    sources: list[Step],
+) -> Step:
+    """Plan the explain step on a member's trainings or, if it is frozen, on its features."""
+    inputs = [sorted(step.key for step in sources), task.ensemble.samples]
+    if not model.fine_tune:
+        inputs.append([fold.fitting_digest, fold.test_digest])
+    return Step(
         name=explain_name(model.name, fold.name),
         kind="explain",
-        key=step_key(
-            "explain", sorted(step.key for step in sweep), task.ensemble.samples, versions=VERSIONS
-        ),
-        needs=data | map_step_keys(*sweep),
+        key=step_key("explain", *inputs, versions=VERSIONS),
+        needs=data | map_step_keys(*sources),
         arguments={"model": model.name, "fold": fold.name},
         image="ensemble",
         runs_as="inference",
     )
-    return [*sweep, explain]
 
 
 def apply_layer_choices(steps: list[Step], task: Classification) -> list[Step]:

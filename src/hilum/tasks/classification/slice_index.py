@@ -9,6 +9,7 @@ from hilum.worker.context import Context
 
 PROBABILITIES_FILE = "probabilities.npy"  # of a fold's accepted test slices
 EXPLANATION_FILE, HEAT_FILE = "explanation.json", "heat.npz"
+FEWEST_PICTURES_OF_A_SCAN = 20  # a folder with fewer is taken for slices that someone picked
 
 
 class SliceRef(NamedTuple):
@@ -22,6 +23,17 @@ def slice_path(case: Case, name: str) -> str:
     if not is_image(case.files[0]):
         return f"{case.id}#{name}"
     return case.id if is_image(case.id) else f"{case.id}/{name}"
+
+
+def are_labels_by_scan(context: Context) -> bool:
+    """Tell whether most cases are whole scans, in which few slices may show the class."""
+
+    def is_whole(case: Case) -> bool:
+        count = len(context.records[case.id].slices)
+        return count >= (FEWEST_PICTURES_OF_A_SCAN if is_image(case.files[0]) else 2)
+
+    cases = [c for c in context.manifest.cases.values() if not context.records[c.id].refusal]
+    return 2 * sum(map(is_whole, cases)) >= len(cases)
 
 
 def list_slices(context: Context, scans: list[str]) -> list[SliceRef]:

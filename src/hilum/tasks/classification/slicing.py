@@ -31,6 +31,7 @@ from hilum.spec.classification import Preprocessing
 from hilum.tasks.classification.slices import PreparedSlices
 
 PERCENTILES = (0.5, 99.5)
+AIR_HU = -1000
 LEAST_CONTENT = 0.25  # of what the fullest slice has
 
 
@@ -48,7 +49,7 @@ def make_slices(scan: ScanInput, mask: Path | None, settings: Preprocessing) -> 
         raise RefusalError("a mask must be one picture for one picture, or a volume for a volume")
     notes: list[str] = []
     planes = (
-        _picture_planes(pictures, mask, settings)
+        _picture_planes(pictures, mask, settings, notes)
         if pictures
         else _volume_planes(scan, mask, settings, notes)
     )
@@ -64,11 +65,16 @@ def make_slices(scan: ScanInput, mask: Path | None, settings: Preprocessing) -> 
     if len({len(image) for image in pixels} - {1}) > 1:
         raise RefusalError("its images differ in their number of channels; save them alike")
     stack = np.stack(np.broadcast_arrays(*pixels))
-    return PreparedSlices(stack, np.stack(lesions) if lesions else None, names, notes)
+    return PreparedSlices(
+        stack, np.stack(lesions) if lesions else None, names, [*dict.fromkeys(notes)]
+    )
 
 
 def _picture_planes(
-    pictures: Sequence[Path | sitk.Image], mask: Path | None, settings: Preprocessing
+    pictures: Sequence[Path | sitk.Image],
+    mask: Path | None,
+    settings: Preprocessing,
+    notes: list[str],
 ) -> Iterator[Plane]:
     for picture in pictures:
         pixels = read_image(picture)
@@ -76,7 +82,7 @@ def _picture_planes(
         if len(pixels) == 1 and (clamped := clamp_if_ct(pixels)):
             pixels = clamped[0]
         is_windowed = pixels.dtype == np.uint8
-        values = pixels / 255 if is_windowed else _scale_intensities(pixels, settings.window)
+        values = pixels / 255 if is_windowed else _scale_intensities(pixels, settings.window, notes)
         yield Plane(
             picture.name if isinstance(picture, Path) else "0", values, lesion, pixels.shape[1:]
         )
@@ -109,7 +115,7 @@ def _volume_planes(
         shown = _standardise_volume(scan)
         grid = sitk.DICOMOrient(shown.image, "LPS")
         values = np.nan_to_num(sitk.GetArrayViewFromImage(grid)[None], posinf=0, neginf=0)
-        values = _scale_intensities(values, settings.window)
+        values = _scale_intensities(values, settings.window, notes)
         notes += shown.notes
     lesion = None
     if mask:
@@ -166,7 +172,14 @@ def _standardise_volume(scan: Volume) -> Volume:
     return shown
 
 
-def _scale_intensities(values: NDArray[Any], window: Sequence[float] | None) -> Floats:
+def _scale_intensities(
+    values: NDArray[Any], window: Sequence[float] | None, notes: list[str]
+) -> Floats:
+    if (
+        window and window[0] <= AIR_HU and sum(window) < 0 and values.min() >= 0
+    ):  # it would come out nearly white
+        notes.append("Its values are not Hounsfield units, so percentiles stand in for the window.")
+        window = None
     values, per_channel = values.astype(np.float32), tuple(range(1, values.ndim))
     low, high = window or np.percentile(values, PERCENTILES, axis=per_channel, keepdims=True)
     return np.asarray(np.clip((values - low) / np.where(high > low, high - low, 1), 0, 1))

@@ -67,7 +67,12 @@ def list_frames(path: Path) -> list[Frame]:
     with _open_dicom(path, before=PIXELS) as (tags, name):
         if "Rows" not in tags or "BitsAllocated" not in tags:
             raise make_damage_error(name)
-        if (kind := read_modality(tags)) != "CT":
+        if (kind := read_modality(tags)) == "MR":
+            raise RefusalError(
+                "its modality is MR, and only CT is read from DICOM; convert each patient's "
+                "folder with `mkdir -p NEW && dcm2niix -z y -f %s_%d -o NEW FOLDER`, and use NEW"
+            )
+        if kind != "CT":
             raise RefusalError(f"its modality is {kind or 'not given'}, and only CT is read")
         if tags.get("SamplesPerPixel", 1) != 1 or "ModalityLUTSequence" in tags:
             raise RefusalError(f"{name} holds colours or a look-up table, not Hounsfield units")

@@ -1,15 +1,28 @@
 """timm's networks, their pretrained weights, and their division into layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import timm
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from hilum.errors import HilumError, RefusalError
+
+
+class SkipRandomWeights(TorchFunctionMode):
+    """Leaves weights undrawn in networks that are about to load theirs. VGG's take seconds."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func.__name__ in ("normal_", "uniform_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def download_hub_weights(name: str) -> Path:
@@ -77,8 +90,8 @@ def _has_filters(module: nn.Module) -> bool:
 
 def _require_known(name: str) -> str:
     name = name.removeprefix("timm/")
-    names = [*timm.list_models(), *timm.list_pretrained()]
-    if name not in names:
+    if not timm.is_model(name) or ("." in name and not timm.is_model_pretrained(name)):
+        names = [*timm.list_models(), *timm.list_pretrained()]
         nearest = ", ".join(get_close_matches(name, names, cutoff=0))
         raise RefusalError(f"timm has no model {name}. The nearest are {nearest}.")
     return name

@@ -1,93 +1,93 @@
-"""Linear heads on layers' pooled features: a probe for one layer, and the fusion of several."""
+"""Heads that classify a slice from the feature maps of one layer or of several."""
 
-import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.class_weight import compute_sample_weight
+from torch import Tensor
 
-from hilum.imaging.geometry import Floats, Indices
-from hilum.scoring.classes import class_mean
-from hilum.tasks.classification.nn.network import ClassifierNetwork
-from hilum.training.batches import Batch
-
-PENALTIES = (10.0, 1.0, 0.1, 0.01, 0.001)  # on the squared weights, against the mean loss
+KERNEL_FALL = 0.4  # per squared distance, which is about 2 between two slices at random
+NEIGHBOURS = 5
 
 
-class Features(NamedTuple):
-    values: NDArray[np.float32]  # (n, features)
-    labels: Indices
+class Head:
+    """A fitted head. It takes each layer's maps (n, views, channels, rows, columns)."""
+
+    def __init__(self, weights: Mapping[str, NDArray[Any]], device: torch.device) -> None:
+        self.weights = {name: torch.tensor(value).to(device) for name, value in weights.items()}
+
+    def compute_logits(self, maps: Sequence[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def find_unfamiliar(self, maps: Sequence[Tensor], images: Tensor) -> Tensor:
+        """Tell which images are unlike the training data."""
+        return images.new_zeros(len(images), dtype=torch.bool)
 
 
-class Head(NamedTuple):
-    weight: NDArray[Any]  # (classes, features)
-    bias: NDArray[Any]
+class KernelHead(Head):
+    """Kernel ridge regression, which weighs a slice's likeness to some training slices."""
 
-    def probabilities(self, values: NDArray[np.float32]) -> Floats:
-        return np.asarray(torch.tensor(values @ self.weight.T + self.bias).double().softmax(dim=1))
+    def compute_logits(self, maps: Sequence[Tensor]) -> Tensor:
+        return self.compute_logits_from(pool_layers(maps))
 
-    def score(self, features: Features) -> float:
-        """Return the class-balanced geometric mean of the true class's probability."""
-        probabilities = np.take_along_axis(
-            self.probabilities(features.values), features.labels[:, None], 1
-        )
-        return float(np.exp(class_mean(np.log(probabilities + 1e-12), features.labels)))
+    def find_unfamiliar(self, maps: Sequence[Tensor], images: Tensor) -> Tensor:
+        return self.find_unfamiliar_from(pool_layers(maps), measure_contrast(images))
 
+    def compute_logits_from(self, features: Tensor) -> Tensor:
+        likeness = measure_likeness(self._measure_distances(features))
+        return likeness @ self.weights["weight"] + self.weights["bias"]
 
-@torch.no_grad()
-def extract_features(
-    taps: Sequence[tuple[ClassifierNetwork, Sequence[str]]],
-    batches: Iterable[Batch],
-    device: torch.device,
-) -> list[Features]:
-    """Return the pooled features of each layer of each member, in order."""
-    pooled, labels = [], []
-    for batch in batches:
-        images = batch["images"].to(device)
-        pooled.append(
-            [
-                m.pooled(out).cpu()
-                for m, layers in taps
-                for out in m.forward_with_layers(images, layers)[1]
-            ]
-        )
-        labels.append(batch["labels"][:, 0])
-    truth = torch.cat(labels).numpy()
-    return [Features(torch.cat(layer).numpy(), truth) for layer in zip(*pooled, strict=True)]
+    def find_unfamiliar_from(self, features: Tensor, contrast: Tensor) -> Tensor:
+        is_far = measure_novelty(self._measure_distances(features)) > self.weights["most_novelty"]
+        return is_far | (contrast <= self.weights["least_contrast"])
+
+    def _measure_distances(self, features: Tensor) -> Tensor:
+        standard = (features - self.weights["mean"]) / self.weights["scale"]
+        return measure_squared_distances(standard, self.weights["centres"])
 
 
-def concatenate_features(layers: Sequence[Features]) -> Features:
-    return Features(np.hstack([layer.values for layer in layers]), layers[0].labels)
+class LinearHead(Head):
+    """The head of release 0.1.0: a softmax on each channel's mean and peak, in each view."""
+
+    def compute_logits(self, maps: Sequence[Tensor]) -> Tensor:
+        pooled = [part for m in maps for part in (m.mean(dim=(3, 4)), m.amax(dim=(3, 4)))]
+        logits = torch.cat(pooled, dim=2) @ self.weights["weight"].T + self.weights["bias"]
+        return logits.log_softmax(dim=2).logsumexp(dim=1)
 
 
-def search_penalty(training: Features, validation: Features) -> tuple[float, float]:
-    """Return the best L2 penalty and its validation score, searching until the score falls."""
-    scores: dict[float, float] = {}
-    for penalty in PENALTIES:
-        scores[penalty] = fit_head(penalty, training).score(validation)
-        if scores[penalty] < max(scores.values()):
-            break
-    return max(scores.items(), key=lambda pair: pair[1])
+def load_head(weights: Mapping[str, NDArray[Any]], device: torch.device) -> Head:
+    return (KernelHead if "centres" in weights else LinearHead)(weights, device)
 
 
-def fit_head(penalty: float, *sets: Features) -> Head:
-    """Fit a logistic regression on standardised features, with sets and classes balanced."""
-    features = Features(np.vstack([s.values for s in sets]), np.hstack([s.labels for s in sets]))
-    weights = np.hstack([compute_sample_weight("balanced", s.labels) / len(s.labels) for s in sets])
-    scaler = StandardScaler().fit(features.values)
-    # A channel that is nearly dead here would have any later activity blown up.
-    scaler.scale_ = np.maximum(scaler.scale_, 0.1 * np.median(scaler.scale_))
-    model = LogisticRegression(C=1 / (penalty * len(sets)), max_iter=200)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(scaler.transform(features.values), features.labels, weights)
-    weight = model.coef_ / scaler.scale_
-    bias = model.intercept_ - weight @ scaler.mean_
-    if len(bias) == 1:  # two classes get one row, of their difference
-        weight, bias = np.r_[-weight, weight] / 2, np.r_[-bias, bias] / 2
-    return Head(np.ascontiguousarray(weight, np.float32), bias.astype(np.float32))
+def pool_layers(maps: Sequence[Tensor]) -> Tensor:
+    """Pool each channel to its mean and its standard deviation, averaged over the views."""
+    pooled = []
+    for layer in maps:
+        mean = layer.mean(dim=(3, 4), keepdim=True)
+        variance = (layer - mean).square().mean(dim=(3, 4))
+        pooled += [mean.flatten(2), (variance + 1e-12).sqrt()]
+    return torch.cat(pooled, dim=2).mean(dim=1)
+
+
+def measure_squared_distances(features: Tensor, centres: Tensor) -> Tensor:
+    lengths: Tensor = (
+        features.square().sum(dim=1)[:, None] + torch.linalg.vector_norm(centres, dim=1) ** 2
+    )
+    return (lengths - 2 * features @ centres.T).clamp(min=0)
+
+
+def measure_likeness(squared_distances: Tensor) -> Tensor:
+    """Return a Gaussian kernel, plus a constant that lets the regression have an intercept."""
+    return torch.exp(-KERNEL_FALL * squared_distances) + 1
+
+
+def measure_novelty(squared_distances: Tensor) -> Tensor:
+    """Return the mean distance to the nearest centres, of those at a finite distance."""
+    nearest = squared_distances.topk(min(NEIGHBOURS, squared_distances.shape[1]), largest=False)[0]
+    return nearest.sqrt().where(nearest.isfinite(), torch.nan).nanmean(dim=1)
+
+
+def measure_contrast(images: Tensor) -> Tensor:
+    """Return the standard deviation (n) in each image's most varied channel."""
+    return images.flatten(2).std(dim=2).amax(dim=1)

@@ -1,14 +1,19 @@
-"""A member, and the multi-scale model that fuses one layer of each."""
+"""A member: a pretrained network whose layers can be read."""
 
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from hilum.errors import RefusalError
 from hilum.tasks.classification.nn.backbones import create_backbone, list_blocks
+
+
+class LayersReadError(Exception):
+    """Ends a forward pass once all wanted layers have given their output."""
 
 
 class ClassifierNetwork(nn.Module):
@@ -16,6 +21,7 @@ class ClassifierNetwork(nn.Module):
 
     def __init__(self, name: str, channels: int, classes: int, weights: Path | None = None) -> None:
         super().__init__()
+        self.name = name
         self.backbone = create_backbone(name, channels, weights)
         self.blocks = list_blocks(self.backbone)
         attributes = vars(self.backbone)
@@ -35,13 +41,41 @@ class ClassifierNetwork(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """Return the logits, and the output of each of `layers`."""
         outputs: dict[nn.Module, Tensor] = {}
-        with ExitStack() as hooks:
-            modules = [module for layer in layers for module in self.blocks[layer]]
-            for module in modules:
-                hook = module.register_forward_hook(lambda m, _, out: outputs.update({m: out}))
-                hooks.enter_context(hook)
+        with self._watch(layers, outputs.__setitem__):
             logits = self(images)
-        return logits, [[outputs[m] for m in self.blocks[k] if m in outputs][-1] for k in layers]
+        return logits, self._pick(layers, outputs)
+
+    @torch.no_grad()
+    def read_layers(self, images: Tensor, layers: Sequence[str], mirror: bool) -> list[Tensor]:
+        """Return each layer's maps (n, views, channels, rows, columns), and run no later layer.
+
+        With `mirror`, the second view is of the mirror image.
+        """
+        outputs: dict[nn.Module, Tensor] = {}
+        last = {self.blocks[layer][-1] for layer in layers}
+
+        def keep(module: nn.Module, output: Tensor) -> None:
+            outputs[module] = output
+            if last <= outputs.keys():
+                raise LayersReadError
+
+        views = torch.stack([images, images.flip(-1)] if mirror else [images], dim=1)
+        with self._watch(layers, keep), suppress(LayersReadError):
+            self(views.flatten(0, 1))
+        maps = map(self.as_map, self._pick(layers, outputs))
+        return [torch.unflatten(layer.float(), 0, views.shape[:2]) for layer in maps]
+
+    def measure_layers(self, images: Tensor) -> dict[str, int]:
+        """Return each layer's channels, or refuse a network that cannot take such images."""
+        try:
+            maps = self.read_layers(images, list(self.blocks), mirror=False)
+        except (AssertionError, AttributeError, IndexError, RuntimeError) as error:
+            raise RefusalError(
+                f"{self.name} gives no feature maps for images of {images.shape[-1]} pixels "
+                f"({error}). Set preprocessing.sizePixels to the size that it is made for, or use "
+                "another."
+            ) from None
+        return {name: layer.shape[2] for name, layer in zip(self.blocks, maps, strict=True)}
 
     def as_map(self, output: Tensor) -> Tensor:
         """Reshape an output, even a transformer's tokens, to (n, channels, rows, columns)."""
@@ -50,25 +84,11 @@ class ClassifierNetwork(nn.Module):
             return torch.unflatten(output[:, -(side**2) :].mT, 2, (side, side))
         return output.movedim(3, 1) if self._channels_last else output
 
-    def pooled(self, output: Tensor) -> Tensor:
-        """Pool each channel to its mean, for wide changes, and its peak, for small lesions."""
-        features = self.as_map(output).flatten(2).float()
-        return torch.cat([features.mean(dim=2), features.amax(dim=2)], dim=1)
+    def _watch(self, layers: Sequence[str], keep: Callable[[nn.Module, Tensor], None]) -> ExitStack:
+        hooks = ExitStack()
+        for module in (module for layer in layers for module in self.blocks[layer]):
+            hooks.enter_context(module.register_forward_hook(lambda m, _, out: keep(m, out)))
+        return hooks
 
-
-class FusedClassifier(nn.Module):
-    def __init__(
-        self, members: Sequence[ClassifierNetwork], layers: Sequence[str], head: nn.Linear
-    ) -> None:
-        super().__init__()
-        self.members, self.head = nn.ModuleList(members), head
-        self.taps = list(zip(members, layers, strict=True))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.forward_with_layers(images)[0]
-
-    def forward_with_layers(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Return the logits, and the outputs of the fused layers."""
-        outputs = [member.forward_with_layers(images, [layer])[1][0] for member, layer in self.taps]
-        features = [m.pooled(output) for (m, _), output in zip(self.taps, outputs, strict=True)]
-        return self.head(torch.cat(features, dim=1)), outputs
+    def _pick(self, layers: Sequence[str], outputs: dict[nn.Module, Tensor]) -> list[Tensor]:
+        return [[outputs[m] for m in self.blocks[k] if m in outputs][-1] for k in layers]

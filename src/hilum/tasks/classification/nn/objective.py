@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hilum.errors import RefusalError
 from hilum.scoring.classes import class_mean
 from hilum.spec.classification import Augmentation, Classifier
 from hilum.tasks.classification.nn.network import ClassifierNetwork
@@ -60,7 +59,7 @@ class ClassificationObjective:
         self.extra_state: dict[str, Any] = {}
         for block in list(self.network.blocks.values())[: classifier.frozen_layers]:
             nn.ModuleList(block).requires_grad_(False)
-        self._check_network(classifier.backbone)
+        self._check_network()
 
     def samples(self) -> BalancedDataset:
         return self._balanced
@@ -88,19 +87,11 @@ class ClassificationObjective:
         probabilities = logits.float().softmax(dim=1).nan_to_num().tolist()
         return [row[one.label] for row, one in zip(probabilities, slices, strict=True)]
 
-    def _check_network(self, name: str) -> None:
+    def _check_network(self) -> None:
         """Check before training that every later step can use the network."""
         network, images = self.network.eval(), self._balanced[0]["images"][None]
-        try:
-            logits, outputs = network.forward_with_layers(images, list(network.blocks))
-            for output in outputs:
-                network.pooled(output)
-        except (AssertionError, AttributeError, IndexError, RuntimeError) as error:
-            raise RefusalError(
-                f"{name} gives no feature maps for images of {images.shape[-1]} pixels ({error}). "
-                "Set preprocessing.sizePixels to the size that it is made for, or use another."
-            ) from None
-        logits.sum().backward()
+        network.measure_layers(images)
+        network(images).sum().backward()
         for weight in network.parameters():  # processes would wait for the gradient of an idle one
             weight.requires_grad_(weight.grad is not None)
         network.zero_grad()

@@ -28,6 +28,8 @@ class LabelledSlice(NamedTuple):
     number: int
     label: int
     patient: str
+    scan: str = ""
+    shows_lesion: bool | None = None  # None where nothing marks the scan's lesion slices
 
     def pixels(self) -> NDArray[np.uint8]:
         return np.array(PreparedSlices.open(self.folder).pixels[self.number])

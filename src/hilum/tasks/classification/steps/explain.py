@@ -9,58 +9,107 @@ import torch
 from torch import Tensor
 
 from hilum.spec.classification import Classification
-from hilum.tasks.classification.card import ClassificationCard
 from hilum.tasks.classification.explanation import Explanation, LayerMeasures, ShownCase
-from hilum.tasks.classification.fold_data import FoldData
-from hilum.tasks.classification.inference import load_members
-from hilum.tasks.classification.nn.heads import extract_features, search_penalty
-from hilum.tasks.classification.nn.heat_maps import compute_layer_heat_maps, measure_heat_on_lesion
-from hilum.tasks.classification.nn.network import ClassifierNetwork
-from hilum.tasks.classification.nn.samples import EvaluationDataset, LabelledSlice, as_images
-from hilum.tasks.classification.slice_index import EXPLANATION_FILE, HEAT_FILE
+from hilum.tasks.classification.fold_data import FoldData, keep_lesion_slices
+from hilum.tasks.classification.members import Member
+from hilum.tasks.classification.nn.fitting import PENALTIES, fit_head
+from hilum.tasks.classification.nn.heads import KernelHead
+from hilum.tasks.classification.nn.heat_maps import (
+    compute_evidence,
+    compute_layer_heat_maps,
+    measure_heat_on_lesion,
+    scale_heat,
+)
+from hilum.tasks.classification.nn.samples import LabelledSlice, as_images
+from hilum.tasks.classification.slice_index import EXPLANATION_FILE, HEAT_FILE, PROBABILITIES_FILE
 from hilum.telemetry import log_progress
 from hilum.training.devices import require_device
 from hilum.worker.context import Context
-from hilum.worker.trained import load_best_bundle
 
 SHOWN_CASES = 12
 MASKED_SLICES = 200
-PROBED_SLICES = 2000
+
+
+class ProbedMember:
+    """A member with a head on each of its layers. A frozen one answers with the best of them."""
+
+    def __init__(self, context: Context, data: FoldData, device: torch.device) -> None:
+        self._data, self._device = data, device
+        self._samples = context.spec.block(Classification).ensemble.samples
+        self._member = member = Member(context, context.step.arguments["model"], data, device)
+        self._is_frozen, self._layers = not member.design.fine_tune, list(member.network.blocks)
+        slices, examples = data.choose_examples(self._samples // 4, is_frozen=self._is_frozen)
+        probes = {}
+        for layer, features in zip(
+            self._layers, member.read_features(slices, self._layers), strict=True
+        ):
+            probes[layer] = fit_head([features], examples, PENALTIES[:1])
+            log_progress("probing layers", len(probes), len(self._layers))
+        self._heads = [KernelHead(probe.weights, device) for probe in probes.values()]
+        self.explanation = Explanation(
+            layers={layer: LayerMeasures(probe=p.score) for layer, p in probes.items()}, cases=[]
+        )
+        # Each probed slice's probabilities, from a head that has not seen its patient.
+        self._left_out = dict(zip(slices, probes[self.explanation.best].probabilities, strict=True))
+        self.validation = [one for one in data.validation if one in self._left_out]
+
+    def compute_heat(self, one: LabelledSlice) -> tuple[float, Tensor]:
+        """Return the true class's probability, and each layer's heat (1, layers, side, side)."""
+        network, labels = self._member.network, torch.tensor([one.label], device=self._device)
+        image = as_images(one.pixels()[None], self._data.channels).to(self._device)
+        if not self._is_frozen:
+            probabilities, heat = compute_layer_heat_maps(network, image, labels)
+            return float(probabilities[0, one.label]), heat.cpu()
+        maps = network.read_layers(image, self._layers, self._member.bundle.card.mirror)
+        each = [
+            scale_heat(compute_evidence(head, [layer], labels, image.shape[-1]))
+            for head, layer in zip(self._heads, maps, strict=True)
+        ]
+        return float(self._left_out[one][one.label]), torch.stack(each, dim=1).cpu()
+
+    @torch.no_grad()
+    def predict(self, slices: Sequence[LabelledSlice]) -> Tensor:
+        member = self._member
+        if self._is_frozen:  # fitted as the fused head is, for a fair comparison with it
+            fitting, examples = self._data.choose_examples(self._samples, is_frozen=True)
+            layer = [self.explanation.best]
+            fitted = fit_head(member.read_features(fitting, layer), examples)
+            features = torch.tensor(member.read_features(slices, layer)[0])
+            head = KernelHead(fitted.weights, torch.device("cpu"))
+            return head.compute_logits_from(features).softmax(dim=1)
+        found = []
+        for batch in self._data.batches("testing", slices):
+            images = batch["images"].to(self._device)
+            views = [images, images.flip(-1)] if member.bundle.card.mirror else [images]
+            found.append(torch.stack([member.network(v).softmax(dim=1) for v in views]).mean(0))
+        return torch.cat(found).cpu()
 
 
 def explain(context: Context) -> None:
-    arguments, device = context.step.arguments, require_device(context.spec.resources.device)
-    bundle = load_best_bundle(context, arguments["model"], arguments["fold"]).of(ClassificationCard)
-    (member,), data = load_members(bundle, device), FoldData(context)
+    data, classes = FoldData(context), context.manifest.classes
     data.stage()
-    classes, channels = bundle.card.classes, bundle.card.channels
-    slices = order_by_variety(data.validation.slices)
-    masked = [one for one in slices if (lesion := one.lesion()) is not None and lesion.any()]
-
-    def compute_heat(one: LabelledSlice) -> tuple[float, Tensor]:
-        image = as_images(one.pixels()[None], channels).to(device)
-        probabilities, heat = compute_layer_heat_maps(
-            member, image, torch.tensor([one.label], device=device)
-        )
-        return float(probabilities[0, one.label]), heat.cpu()
-
-    explanation = Explanation(
-        layers=_fit_linear_probes(context, member, data, slices, device), cases=[]
+    member = ProbedMember(context, data, require_device(context.spec.resources.device))
+    explanation, slices = (
+        member.explanation,
+        order_by_variety(keep_lesion_slices(member.validation)),
     )
+    masked = [one for one in slices if (lesion := one.lesion()) is not None and lesion.any()]
     if masked := masked[:MASKED_SLICES]:
         on_lesion, sizes = [], []
         for one in masked:
             mask = torch.tensor(one.lesion())[None]
-            on_lesion.append(measure_heat_on_lesion(compute_heat(one)[1], mask))
+            on_lesion.append(measure_heat_on_lesion(member.compute_heat(one)[1], mask))
             sizes.append(float(mask.float().mean()))
             log_progress("comparing with masks", len(on_lesion), len(masked))
         explanation.lesion_share = float(np.mean(sizes))
-        for layer, fraction in zip(member.blocks, torch.cat(on_lesion).mean(dim=0), strict=True):
-            explanation.layers[layer].on_lesion = float(fraction)
+        for layer, share in zip(
+            explanation.layers.values(), torch.cat(on_lesion).mean(0), strict=True
+        ):
+            layer.on_lesion = float(share)
 
     pictures = {}
     for number, one in enumerate((masked or slices)[:SHOWN_CASES]):
-        probability, heat = compute_heat(one)
+        probability, heat = member.compute_heat(one)
         explanation.cases.append(
             ShownCase(name=one.name, label=classes[one.label], probability=probability)
         )
@@ -71,7 +120,9 @@ def explain(context: Context) -> None:
     np.savez_compressed(context.output / HEAT_FILE, allow_pickle=False, **pictures)
     (context.output / EXPLANATION_FILE).write_text(explanation.model_dump_json(), encoding="utf-8")
 
-    data.save_test_predictions([member], device)
+    # Every test scan may be refused.
+    tested = member.predict(data.test) if data.test else torch.empty(0, len(classes))
+    np.save(context.output / PROBABILITIES_FILE, tested)
     context.publish()
 
 
@@ -85,22 +136,3 @@ def order_by_variety(slices: Sequence[LabelledSlice]) -> list[LabelledSlice]:
 
 def _interleave(groups: list[list[LabelledSlice]]) -> list[LabelledSlice]:
     return [one for row in zip_longest(*groups) for one in row if one]
-
-
-def _fit_linear_probes(
-    context: Context,
-    member: ClassifierNetwork,
-    data: FoldData,
-    validation: list[LabelledSlice],
-    device: torch.device,
-) -> dict[str, LayerMeasures]:
-    taps, classes = [(member, list(member.blocks))], len(context.manifest.classes)
-    count = max(context.spec.block(Classification).ensemble.samples // 4, classes)
-    probed = EvaluationDataset(validation[:PROBED_SLICES], data.validation.channels)
-    training = extract_features(taps, data.augmented_batches(count), device)
-    held_out = extract_features(taps, data.batches("reading validation features", probed), device)
-    measures: dict[str, LayerMeasures] = {}
-    for layer, *features in zip(member.blocks, training, held_out, strict=True):
-        measures[layer] = LayerMeasures(probe=search_penalty(*features)[1])
-        log_progress("probing layers", len(measures), len(member.blocks))
-    return measures

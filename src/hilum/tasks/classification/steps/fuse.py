@@ -1,61 +1,85 @@
 """The fuse step: fit one head on the chosen layers of a fold's members, and test it."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
 from hilum.models.bundle import FILE_NAME, Bundle
 from hilum.pipeline.results import collect_provenance
 from hilum.spec.classification import Classification
-from hilum.tasks.classification.card import ClassificationCard, FoldFusion, LayerChoice
+from hilum.tasks.classification.card import FoldFusion, LayerChoice
 from hilum.tasks.classification.explanation import Explanation
 from hilum.tasks.classification.fold_data import FoldData
-from hilum.tasks.classification.inference import load_fused_models, load_members
-from hilum.tasks.classification.nn.heads import (
-    concatenate_features,
-    extract_features,
-    fit_head,
-    search_penalty,
-)
+from hilum.tasks.classification.members import Member
+from hilum.tasks.classification.nn.fitting import fit_head
+from hilum.tasks.classification.nn.fusion import withhold_labels
+from hilum.tasks.classification.nn.heads import KernelHead, measure_contrast
+from hilum.tasks.classification.nn.samples import LabelledSlice, as_images
 from hilum.tasks.classification.plan import explain_name
-from hilum.tasks.classification.slice_index import EXPLANATION_FILE
+from hilum.tasks.classification.shortcut_trials import choose_trial_slices, save_shortcut_trials
+from hilum.tasks.classification.slice_index import EXPLANATION_FILE, PROBABILITIES_FILE
 from hilum.training.devices import require_device
 from hilum.worker.context import Context
-from hilum.worker.trained import load_best_bundle
+
+LEAST_CONTRAST = 0.5  # of the flattest training slice's
 
 
 def fuse(context: Context) -> None:
     settings, fold = context.spec.block(Classification), context.step.arguments["fold"]
     device, data = require_device(context.spec.resources.device), FoldData(context)
     data.stage()
-    parts = [
-        load_best_bundle(context, m, fold).of(ClassificationCard) for m in settings.final_members
-    ]
-    card = parts[0].card.model_copy(
+    members = [Member(context, name, data, device) for name in settings.final_members]
+    choices = [_choose_layer(context, member, fold) for member in members]
+    taps = list(zip(members, (choice.layer for choice in choices), strict=True))
+
+    is_frozen = not any(member.design.fine_tune for member in members)
+    slices, examples = data.choose_examples(settings.ensemble.samples, is_frozen=is_frozen)
+    fitted = fit_head([m.read_features(slices, [layer])[0] for m, layer in taps], examples)
+    fitted.weights["least_contrast"][:] = LEAST_CONTRAST * float(_measure_contrasts(slices).min())
+    fusion = FoldFusion(
+        fold=fold,
+        layers=choices,
+        penalty=fitted.penalty,
+        validation_score=fitted.score,
+        pooling=fitted.pooling,
+    )
+    card = members[0].bundle.card.model_copy(
         update={
-            "members": [part.card.members[0] for part in parts],
+            "members": [member.bundle.card.members[0] for member in members],
+            "fusions": [fusion],
             "provenance": collect_provenance(),
         }
     )
-    bundle = Bundle(card, [part.weights[0] for part in parts])
-    choices = [_choose_layer(context, model, fold) for model in settings.final_members]
+    weights = [*(member.bundle.weights[0] for member in members), fitted.weights]
+    Bundle(card, weights).save(context.output / FILE_NAME)
 
-    taps = [(m, [c.layer]) for m, c in zip(load_members(bundle, device), choices, strict=True)]
-    augmented = data.augmented_batches(max(settings.ensemble.samples, len(card.classes)))
-    training = concatenate_features(extract_features(taps, augmented, device))
-    validation = concatenate_features(
-        extract_features(taps, data.batches("validating", data.validation), device)
-    )
-    penalty, score = search_penalty(training, validation)
-    # No member has trained on the validation slices, so they show how features of new ones look.
-    head = fit_head(penalty, training, validation)
-    card.fusions = [FoldFusion(fold=fold, layers=choices, penalty=penalty, validation_score=score)]
-    bundle.weights.append(head._asdict())
-    bundle.save(context.output / FILE_NAME)
-
-    data.save_test_predictions(load_fused_models(bundle, device), device)
-    context.publish(card.fusions[0])
+    probabilities = np.empty((0, len(card.classes)))
+    if tested := data.test:  # unless every test scan is refused
+        head = KernelHead(fitted.weights, torch.device("cpu"))
+        features = torch.tensor(np.hstack([m.read_features(tested, [k])[0] for m, k in taps]))
+        probabilities = withhold_labels(
+            head.compute_logits_from(features).softmax(dim=1),
+            head.find_unfamiliar_from(features, _measure_contrasts(tested)),
+        ).numpy()
+        layers = [(member.network, layer) for member, layer in taps]
+        tried = choose_trial_slices(context, tested, probabilities, fitted.pooling)
+        save_shortcut_trials(context, KernelHead(fitted.weights, device), layers, tried, device)
+    np.save(context.output / PROBABILITIES_FILE, probabilities)
+    context.publish(fusion)
 
 
-def _choose_layer(context: Context, model: str, fold: str) -> LayerChoice:
+def _measure_contrasts(slices: Sequence[LabelledSlice]) -> Tensor:
+    return torch.cat([measure_contrast(as_images(one.pixels()[None], -1)) for one in slices])
+
+
+def _choose_layer(context: Context, member: Member, fold: str) -> LayerChoice:
+    model = member.design.name
     file = context.input(explain_name(model, fold), EXPLANATION_FILE)
     explanation = Explanation.model_validate_json(file.read_bytes())
+    if not member.design.fine_tune:  # it has no epochs, so its best probe is its score
+        member.bundle.card.members[0].validation_score = explanation.layers[explanation.best].probe
     named = context.step.arguments["layers"].get(model)
     return LayerChoice(
         model=model,
