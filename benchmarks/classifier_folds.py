@@ -29,7 +29,9 @@ scores, patients = defaultdict(lambda: defaultdict(list)), {}
 for seed in options.seeds:
     name = f"folds-seed{seed}"
     changes = [f"metadata.name={name}", "split.folds=5", f"split.seed={seed}", *options.set]
-    metrics = hilum.run(options.job, source=options.source, store=options.store, changes=changes).metrics
+    metrics = hilum.run(
+        options.job, source=options.source, store=options.store, changes=changes
+    ).metrics
     each = ", ".join(f"{model} {own['accuracy']:.3f}" for model, own in metrics["models"].items())
     print(f"seed {seed}: {each}")
     print(

@@ -1,5 +1,7 @@
 """The entry point of the `hilum` command."""
 
+import gc
+
 from hilum.worker.startup import pause_garbage_collection
 
 
@@ -7,6 +9,7 @@ def main() -> None:
     with pause_garbage_collection():
         from hilum import cli
 
+    gc.set_threshold(100_000)  # or loading torch sets off a thousand collections
     cli.main()
 
 

@@ -167,7 +167,7 @@ def test_a_classifier_is_compared_on_the_images_that_the_current_one_reads(
     decision = run_here(source, store, *TINY_CLASSIFIERS, *changes).promotion
     assert (decision.reason, decision.comparison["groups"]) == ("TooFewPatients", 9)
     assert decision.comparison["b"] == 1
-    assert decision.comparison["a"] in (4 / 9, 5 / 9)
+    assert decision.comparison["a"] == 0  # with its weights gone, it finds every image unfamiliar
 
 
 def test_one_fold_of_a_model_keeps_its_own_networks_and_the_lung_model(run):

@@ -41,7 +41,8 @@ SETTINGS = {
         "segmentation.ensemble={members: [a, b]}",
     ],
     "classification": [
-        "classification.models=[{name: a, backbone: test_resnet, weights: random}]",
+        "classification.models=[{name: a, backbone: test_resnet, weights: random},"
+        " {name: b, backbone: test_resnet, weights: random, fineTune: false}]",
         "classification.ensemble.samples=16",
     ],
 }

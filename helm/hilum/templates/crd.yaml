@@ -817,7 +817,7 @@ spec:
                         maxItems: 2
                         minItems: 2
                         type: array
-                        description: "The intensity window: the values that become black and white, as in `[-1350, 150]` for CT in HU. If unset, 8-bit images stay as they are, and any other is normalised by each channel's percentiles."
+                        description: "The intensity window: the values that become black and white, as in `[-1350, 150]` for CT in HU. If unset, 8-bit images stay as they are, and any other is normalised by each channel's percentiles. So is an image without negative values, if this is a lung window."
                         items:
                           type: number
                       slices:
@@ -843,6 +843,9 @@ spec:
                           - ad
                           - rd
                           type: string
+                      bodyMask:
+                        type: boolean
+                        description: 'For CT: hide the air, the table and any marks around the body, which can give the class away. It has no effect with a `lungMask`. Default: false.'
                   augmentation:
                     type: object
                     properties:
@@ -899,6 +902,9 @@ spec:
                           pattern: ^(hub|random|.+\.safetensors)$
                           type: string
                           description: "The pretrained weights. `hub` downloads timm's from Hugging Face, and `random` trains from scratch. Offline, give the path or `s3://` URI of the hub's `model.safetensors`. Default: \"hub\"."
+                        fineTune:
+                          type: boolean
+                          description: 'Train the network on your data. If false, it stays frozen: only a head is fitted on its layers, whose features are computed once for all folds. Default: true.'
                         frozenLayers:
                           minimum: 0
                           type: integer
@@ -924,7 +930,7 @@ spec:
                         maximum: 100000
                         minimum: 10
                         type: integer
-                        description: "Number of augmented training slices that the ensemble's head is fitted on. A quarter as many fit the linear probe that scores each layer. Default: 20000."
+                        description: "Maximum number of training slices, and of validation slices, that the ensemble's head is fitted on. A quarter as many fit the probe that scores each layer. Default: 20000."
                   review:
                     type: boolean
                     description: 'Pause once the heat maps are drawn, until `layers` names a layer for each ensemble member. Default: false.'
@@ -1269,6 +1275,25 @@ spec:
                             type: number
                             description: Scratch space (local disk) request and limit. With a bucket as the store, detection training streams the scans that do not fit, and keeps to this limit in `hilum run` too. Other trainings need room for their whole fold.
                       segment:
+                        type: object
+                        properties:
+                          cpus:
+                            minimum: 0.01
+                            type: number
+                            description: CPU limit in cores, which also sets the number of threads.
+                          reservedCpus:
+                            minimum: 0.001
+                            type: number
+                            description: 'CPU request: the cores that the scheduler reserves, if fewer than `cpus`.'
+                          memoryGib:
+                            minimum: 0.01
+                            type: number
+                            description: Memory request and limit.
+                          scratchGib:
+                            minimum: 0.001
+                            type: number
+                            description: Scratch space (local disk) request and limit. With a bucket as the store, detection training streams the scans that do not fit, and keeps to this limit in `hilum run` too. Other trainings need room for their whole fold.
+                      features:
                         type: object
                         properties:
                           cpus:

@@ -37,7 +37,7 @@ def compute_workload(spec: RunSpec, step: Step, manifest: Manifest) -> Workload:
         )
     if step.kind == "ensemble":
         return Workload(profile_key, {"folds": len(manifest.folds)}, "folds")
-    if step.kind in (*CACHED_BY_SCAN, "collect"):
+    if step.kind in (*CACHED_BY_SCAN, "collect") or "model" in step.arguments:
         return Workload(profile_key, {"scans": len(manifest.cases)}, "scans")
     if step.kind == "deliver":
         return Workload(profile_key, {"scans": len(manifest.cases)})
