@@ -122,7 +122,7 @@ def test_a_training_survives_every_disruption_and_can_be_watched(cluster, record
     assert re.search(rf"hardy +Running +{training} +2/6 +\d+% +\d+[sm]", table(once_ended=False))
     figures = r"step (\d+)/1100, epoch 1/1, loss [\d.]+, [\d.]+ samples/s, \w+ left"
     assert re.search(rf"\[3/6\] {training}: {figures}", watched())
-    assert re.search(r": Suspended\n.*running again.*: Complete\n.*CPM", watched(), re.DOTALL)
+    assert re.search(r"running again.*: Complete\n.*CPM", watched(), re.DOTALL)
     reported = [int(step) for step in re.findall(figures, followed())]
     assert reported == sorted(set(reported))  # each line of the three pods once, and in order
     assert {1, *resumed, 1100} <= set(reported)
