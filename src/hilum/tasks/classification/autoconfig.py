@@ -15,7 +15,7 @@ from hilum.datasets.layouts.folder_names import split_folders
 from hilum.datasets.layouts.prediction_sources import has_classes
 from hilum.datasets.listing import SourceMetadata
 from hilum.datasets.manifest import Case
-from hilum.errors import RefusalError, list_few
+from hilum.errors import RefusalError, list_few, pluralise
 from hilum.imaging.diffusion import GRADIENT_SUFFIXES
 from hilum.imaging.drawn_mask import MaskInput
 from hilum.imaging.io.images import is_image
@@ -59,8 +59,8 @@ class ClassificationAutoconfig(Autoconfig):
             patients = {case.patient for case in data.cases if case.label == label}
             if len(patients) < FEWEST_PATIENTS_PER_CLASS:
                 raise RefusalError(
-                    f"As a class, {label} would have only {len(patients)} patient(s). If the "
-                    "folders are patients and not classes, add the label files."
+                    f"As a class, {label} would have only {pluralise(len(patients), 'patient')}. "
+                    "If the folders are patients and not classes, add the label files."
                 )
         return f"Classification, as the images are sorted into {list_few(classes, 10)}."
 
