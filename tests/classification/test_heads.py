@@ -91,6 +91,21 @@ def test_marked_slices_teach_the_class_and_the_others_none():
     assert abs(true[marks == 0] - 0.5).mean() < 0.1
 
 
+def test_rare_lesion_slices_are_not_unfamiliar(monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_CENTRES", 300)
+
+    def draw_rare(seed):
+        values, examples = draw(seed, 0, patients=12, slices=150, classes=2, shown=[4])
+        values[4::150] += np.random.default_rng(seed).normal(0, 5, (12, 12)) * values.std(axis=0)
+        return values, examples
+
+    values, examples = draw_rare(0)
+    marked = Examples(**vars(examples) | {"shows_lesion": 1.0 * (np.arange(1800) % 150 == 4)})
+    head = KernelHead(fit_head([values], marked).weights, "cpu")
+    lesions = torch.tensor(draw_rare(1)[0][4::150])
+    assert head.find_unfamiliar_from(lesions, torch.ones(12)).float().mean() < 0.3
+
+
 def test_unfamiliar_slices_have_no_say_and_most_of_them_leave_no_label():
     pooling = Pooling(attention=[0, 0, 0], scale=1, bias=[0, 0], by_scan=True)
     sure, even = [0.9, 0.1], [0.5, 0.5]

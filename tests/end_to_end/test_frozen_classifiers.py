@@ -77,7 +77,11 @@ def test_attention_finds_the_two_slices_that_the_mean_drowns(tmp_path, chromium)
     assert run.metrics["accuracy"] >= 0.95
     assert run.metrics["mean_of_slices"]["accuracy"] <= 0.75
 
-    rows = [r for r in read_rows(Path(run.report).with_name("scan-predictions.csv")) if r["truth"] == "ill"]
+    rows = [
+        r
+        for r in read_rows(Path(run.report).with_name("scan-predictions.csv"))
+        if r["truth"] == "ill"
+    ]
     assert all(row["deciding_slices"].split()[0] in lesions[row["path"]] for row in rows)
     with opened(chromium, run.report) as page:
         assert "on 24 scans" in page.inner_text(".headline")

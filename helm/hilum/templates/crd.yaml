@@ -930,7 +930,7 @@ spec:
                         maximum: 100000
                         minimum: 10
                         type: integer
-                        description: "Maximum number of training slices, and of validation slices, that the ensemble's head is fitted on. A quarter as many fit the probe that scores each layer. Default: 20000."
+                        description: "Maximum number of training slices that the ensemble's head is fitted on, beside some validation slices. A quarter as many fit the probe that scores each layer. Default: 20000."
                   review:
                     type: boolean
                     description: 'Pause once the heat maps are drawn, until `layers` names a layer for each ensemble member. Default: false.'

@@ -88,7 +88,7 @@ class Fusion(Recipe):
     members: list[Name] = Field(default=[], max_length=16)
     """Names of the models whose layers are fused. Empty fuses all."""
     samples: int = Field(default=20_000, ge=10, le=100_000)
-    """Maximum number of training slices, and of validation slices, that the ensemble's head is fitted on. A quarter as many fit the probe that scores each layer."""
+    """Maximum number of training slices that the ensemble's head is fitted on, beside some validation slices. A quarter as many fit the probe that scores each layer."""
 
     ALWAYS_STORED = "members samples"
 

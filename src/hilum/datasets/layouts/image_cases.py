@@ -66,8 +66,10 @@ def _detach_unusable_gradients(source: Store, cases: Iterable[Case]) -> None:
     for series in (series for series in folders.values() if len(series) > 1):
         gradients = ([source.read(key, 1 << 20) for key in case.files[1:]] for case in series)
         plain = [c for c, own in zip(series, gradients, strict=True) if lacks_directions(*own)]
-        for case in plain if len(plain) < len(series) else []:
-            del case.files[1:]
+        # A patient has one or two. More are of several patients, and none of those may vanish.
+        if 1 <= len(series) - len(plain) <= 2:
+            for case in plain:
+                del case.files[1:]
 
 
 def drop_auxiliary_files(volumes: list[Case]) -> list[Case]:

@@ -1,5 +1,6 @@
 """Choosing a classifier's settings: the CPU or GPU recipe of jobs/, scaled to the data."""
 
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -65,7 +66,11 @@ class ClassificationAutoconfig(Autoconfig):
         return f"Classification, as the images are sorted into {list_few(classes, 10)}."
 
     def propose(self, data: Fingerprint, hardware: Hardware) -> Proposal:
-        images = data.examine(VOLUMES_EXAMINED, _examine)
+        settings = data.spec.block(Classification).preprocessing
+        middle = {"size_pixels": CPU_SIZE, "slices": "all", "most_slices": 1}
+        images = data.examine(
+            VOLUMES_EXAMINED, partial(_examine, settings.model_copy(update=middle))
+        )
         sides, largest = [image.side for image in images], GPU_SIZE if hardware.gpus else CPU_SIZE
         size = choose_size("classification.preprocessing.sizePixels", sides, largest, hardware)
         choices = [size]
@@ -73,11 +78,11 @@ class ClassificationAutoconfig(Autoconfig):
         if is_chest or all(image.is_ct for image in images):
             reason = "The images are CT, so this is a lung window. Change it for other organs."
             choices.append(Choice("classification.preprocessing.window", LUNG_WINDOW_HU, reason))
+        if is_chest:  # and not a crop, in which a nodule would be taken for the body
             reason = "What lies around the body can give the class away, so it is hidden."
             choices.append(Choice("classification.preprocessing.bodyMask", True, reason))
 
-        most_slices = data.spec.block(Classification).preprocessing.most_slices
-        per_volume = fmean(min(image.slices, most_slices) for image in images)
+        per_volume = fmean(min(image.slices, settings.most_slices) for image in images)
         slices = round(sum(_count_pictures(case) or per_volume for case in data.cases))
         choices += [*_choose_models(hardware), *_choose_schedule(slices, hardware)]
         return Proposal(choices, SAMPLES_PER_GPU * (GPU_SIZE / size.value) ** 2)
@@ -90,14 +95,16 @@ def _count_pictures(case: Case) -> int:
     return sum(1 for key in case.files if is_image(key) and key != case.mask)
 
 
-def _examine(case: Case, image: list[Path], mask: MaskInput | None) -> Examined:
+def _examine(
+    settings: Preprocessing, case: Case, image: list[Path], mask: MaskInput | None
+) -> Examined:
     if any(path.name.lower().endswith(GRADIENT_SUFFIXES) for path in image):
         *sides, slices = read_nifti_grid(image[0]).size
         return Examined(max(sides), slices, is_ct=False, middle=np.zeros((1, 8, 8), np.uint8))
     stack = read_stack(image, is_ct=False).stack
     slices, *sides = stack.shape
-    pixels = make_slices(image, None, Preprocessing(size_pixels=CPU_SIZE)).pixels
     is_ct = clamp_if_ct(stack.values) is not None
+    pixels = make_slices(image, None, settings).pixels
     return Examined(max(sides), slices, is_ct, middle=pixels[len(pixels) // 2])
 
 

@@ -69,11 +69,11 @@ class FoldData:
     def choose_examples(
         self, limit: int, *, is_frozen: bool
     ) -> tuple[list[LabelledSlice], Examples]:
-        """Return about `limit` slices at most of the training set, and then of the validation set.
+        """Return up to about `limit` training slices, and then a quarter as many of validation.
 
         Frozen layers have trained on no patient, so each can validate a head that leaves them out.
         """
-        training, validation = (thin_out(part, limit) for part in (self.training, self.validation))
+        training, validation = thin_out(self.training, limit), thin_out(self.validation, limit // 4)
         slices = training + validation
         return slices, Examples(
             labels=np.array([one.label for one in slices]),

@@ -1,12 +1,14 @@
 """A fold's members, fine-tuned or frozen, and the pooled features of their layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
+from torch import Tensor
 
 from hilum.models.bundle import Bundle
 from hilum.spec.classification import Classification, Classifier
@@ -23,6 +25,7 @@ from hilum.worker.scans import PreparedScans
 from hilum.worker.trained import list_seen_data, load_best_bundle
 
 WEIGHTS_FILE = "weights.safetensors"
+SLICES_AT_ONCE = 4096
 
 
 class Member:
@@ -34,22 +37,34 @@ class Member:
         else:
             self.bundle = _load_frozen(context, self.design, data)
         (self.network,) = load_members(self.bundle, device)
+        self._fetch = cache(partial(context.input, features_name(name)))  # which checks the file
 
     def read_features(
         self, slices: Sequence[LabelledSlice], layers: Sequence[str]
     ) -> list[NDArray[np.float32]]:
         """Return each layer's features (slices, d). A frozen member's are stored already."""
         if not self.design.fine_tune:
-            starts, step = locate_scans(self._context), features_name(self.design.name)
+            starts = locate_scans(self._context)
             rows = [starts[one.scan] + one.number for one in slices]
-            files = (self._context.input(step, f"{layer}.npy") for layer in layers)
-            return [np.load(file, mmap_mode="r")[rows] for file in files]
+            return [np.load(self._fetch(f"{layer}.npy"), mmap_mode="r")[rows] for layer in layers]
         pooled = []
         for batch in self._data.batches("reading features", slices):
             images = batch["images"].to(self._device)
             maps = self.network.read_layers(images, layers, self.bundle.card.mirror)
             pooled.append([pool_layers([layer]).cpu() for layer in maps])
         return [torch.cat(layer).numpy() for layer in zip(*pooled, strict=True)]
+
+
+def iterate_features(
+    taps: Sequence[tuple[Member, str]], slices: Sequence[LabelledSlice]
+) -> Iterator[tuple[Sequence[LabelledSlice], Tensor]]:
+    """Yield the slices in parts, each with the joined features of one layer of each member."""
+    for first in range(0, len(slices), SLICES_AT_ONCE):
+        part = slices[first : first + SLICES_AT_ONCE]
+        yield (
+            part,
+            torch.tensor(np.hstack([m.read_features(part, [layer])[0] for m, layer in taps])),
+        )
 
 
 def locate_scans(context: Context) -> dict[str, int]:

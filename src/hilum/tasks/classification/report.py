@@ -161,7 +161,10 @@ def _save_predictions(test_set: TestSet, results: Results) -> None:
         scans.append(
             [case.id, whole.label, *pooled.round(6), *known, " ".join(whole.deciding_slices)]
         )
-    tables = {"predictions.csv": ("attention", slices), "scan-predictions.csv": ("deciding_slices", scans)}
+    tables = {
+        "predictions.csv": ("attention", slices),
+        "scan-predictions.csv": ("deciding_slices", scans),
+    }
     for file, (last, rows) in tables.items():
         table = write_table(["path", "label", *classes, "truth", "patient", last], rows)
         (test_set.context.output / file).write_text(table, encoding="utf-8")

@@ -6,7 +6,7 @@ patient. The penalty, the calibration, the attention and the limit of novelty ar
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ MOST_CENTRES = 2000
 ATTENTION_SPREAD = 10  # of the prior on its weights
 # A slice is unfamiliar from this multiple of the novelty that this share of validation slices keep.
 NOVELTY_MARGIN, NOVELTY_SHARE = 1.25, 0.99
+LEAST_NOVELTY_LIMIT = 0.1  # where patients are so alike that their distances are rounding errors
 
 
 @dataclass(frozen=True)
@@ -106,43 +107,53 @@ def fit_head(
     penalties: Sequence[float] = PENALTIES,
 ) -> FittedHead:
     """Fit a kernel head on each layer's features (n, d), with the best of rising `penalties`."""
-    values = np.hstack(layers)
-    mean = values.mean(axis=0)
+    mean = np.hstack([layer.mean(axis=0) for layer in layers])
     scale = np.hstack([_measure_scale(layer) for layer in layers]) * np.float32(len(layers) ** 0.5)
-    features = torch.from_numpy((values - mean) / scale)
+    features = (
+        torch.from_numpy(np.hstack(layers)).sub_(torch.tensor(mean)).div_(torch.tensor(scale))
+    )
     chosen = np.sort(np.random.default_rng(0).permutation(len(features))[:MOST_CENTRES])
     distances = measure_squared_distances(features, features[chosen])
 
     # Nyström's approximation, which is exact while every slice is a centre.
-    likeness = measure_likeness(distances.double())
     among_centres = measure_squared_distances(*[features[chosen].double()] * 2)
     basis = torch.linalg.cholesky(measure_likeness(among_centres) + 1e-4 * torch.eye(len(chosen)))
-    design = torch.linalg.solve_triangular(basis, likeness.T, upper=False).T
+    design = torch.linalg.solve_triangular(
+        basis, measure_likeness(distances.double()).T, upper=False
+    ).T
 
     gram, shares = design.T @ design, [np.ones(len(features))]
     if examples.by_scan:  # the class may show in all of a scan's slices, or in few
         shares.append(_find_telling_slices(distances, examples, chosen))
-    ridges = cache(lambda penalty: Ridge(design, gram, penalty, examples.patients))
-    trials = [
-        _search_penalty(map(ridges, penalties), _make_targets(examples, shown), examples)
-        for shown in shares
-    ]
+    trials = []
+    for shown in shares:
+        ridges = (Ridge(design, gram, penalty, examples.patients) for penalty in penalties)
+        trials.append(_search_penalty(ridges, _make_targets(examples, shown), examples))
     best = max(trials, key=lambda trial: trial.score)
 
     weight = torch.linalg.solve_triangular(basis.T, best.ridge.fit(best.targets), upper=True)
     distances[examples.patients[:, None] == examples.patients[chosen]] = torch.inf
-    novelty = measure_novelty(distances).numpy()[examples.is_validation]
     weights = {
         "mean": mean,
         "scale": scale,
         "centres": features[chosen].numpy(),
         "weight": best.scale * weight.numpy(),
         "bias": best.bias,
-        "most_novelty": np.r_[NOVELTY_MARGIN * np.nanquantile(novelty, NOVELTY_SHARE)],
+        "most_novelty": np.r_[
+            _limit_novelty(measure_novelty(distances).numpy(), best.targets, examples)
+        ],
         "least_contrast": np.zeros(1),
     }
     arrays = {name: value.astype(np.float32) for name, value in weights.items()}
     return FittedHead(arrays, best.pooling, best.ridge.penalty, best.score, best.probabilities)
+
+
+def _limit_novelty(novelty: Floats, targets: Floats, examples: Examples) -> float:
+    """Return a limit that leaves room for the slices that teach a class, however few they are."""
+    rows = examples.is_validation
+    groups = novelty[rows], novelty[rows & (np.ptp(targets, axis=1) >= 0.5)]
+    usual = max(float(np.quantile(group, NOVELTY_SHARE)) for group in groups if len(group))
+    return max(NOVELTY_MARGIN * usual, LEAST_NOVELTY_LIMIT)
 
 
 def _measure_scale(layer: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -158,7 +169,8 @@ def _find_telling_slices(distances: Tensor, examples: Examples, centres: Indices
     is_alike = torch.from_numpy(examples.labels[:, None] == examples.labels[centres])
     novelty = measure_novelty(distances.masked_fill(is_alike, torch.inf)).nan_to_num().numpy()
     leads = [scan - np.median(scan) for scan in np.split(novelty, examples.starts[1:])]
-    return np.hstack([own.clip(0) / own.max() if own.max() > 0 else 1 + 0 * own for own in leads])
+    rated = [own.clip(0) / own.max() if own.max() > 0 else np.ones(len(own)) for own in leads]
+    return np.hstack(rated)
 
 
 def _make_targets(examples: Examples, shown: Floats) -> Floats:

@@ -11,7 +11,7 @@ from torch import Tensor
 from hilum.spec.classification import Classification
 from hilum.tasks.classification.explanation import Explanation, LayerMeasures, ShownCase
 from hilum.tasks.classification.fold_data import FoldData, keep_lesion_slices
-from hilum.tasks.classification.members import Member
+from hilum.tasks.classification.members import Member, iterate_features
 from hilum.tasks.classification.nn.fitting import PENALTIES, fit_head
 from hilum.tasks.classification.nn.heads import KernelHead
 from hilum.tasks.classification.nn.heat_maps import (
@@ -72,11 +72,11 @@ class ProbedMember:
         member = self._member
         if self._is_frozen:  # fitted as the fused head is, for a fair comparison with it
             fitting, examples = self._data.choose_examples(self._samples, is_frozen=True)
-            layer = [self.explanation.best]
-            fitted = fit_head(member.read_features(fitting, layer), examples)
-            features = torch.tensor(member.read_features(slices, layer)[0])
+            layer = self.explanation.best
+            fitted = fit_head(member.read_features(fitting, [layer]), examples)
             head = KernelHead(fitted.weights, torch.device("cpu"))
-            return head.compute_logits_from(features).softmax(dim=1)
+            parts = iterate_features([(member, layer)], slices)
+            return torch.cat([head.compute_logits_from(own).softmax(dim=1) for _, own in parts])
         found = []
         for batch in self._data.batches("testing", slices):
             images = batch["images"].to(self._device)

@@ -12,7 +12,7 @@ from hilum.spec.classification import Classification
 from hilum.tasks.classification.card import FoldFusion, LayerChoice
 from hilum.tasks.classification.explanation import Explanation
 from hilum.tasks.classification.fold_data import FoldData
-from hilum.tasks.classification.members import Member
+from hilum.tasks.classification.members import Member, iterate_features
 from hilum.tasks.classification.nn.fitting import fit_head
 from hilum.tasks.classification.nn.fusion import withhold_labels
 from hilum.tasks.classification.nn.heads import KernelHead, measure_contrast
@@ -31,7 +31,14 @@ def fuse(context: Context) -> None:
     device, data = require_device(context.spec.resources.device), FoldData(context)
     data.stage()
     members = [Member(context, name, data, device) for name in settings.final_members]
-    choices = [_choose_layer(context, member, fold) for member in members]
+    choices = []
+    for member in members:
+        file = context.input(explain_name(member.design.name, fold), EXPLANATION_FILE)
+        explanation = Explanation.model_validate_json(file.read_bytes())
+        choices.append(_choose_layer(context, member.design.name, explanation))
+        if not member.design.fine_tune:  # it has no epochs, so its best probe is its score
+            (trained,) = member.bundle.card.members
+            trained.validation_score = explanation.layers[explanation.best].probe
     taps = list(zip(members, (choice.layer for choice in choices), strict=True))
 
     is_frozen = not any(member.design.fine_tune for member in members)
@@ -58,11 +65,14 @@ def fuse(context: Context) -> None:
     probabilities = np.empty((0, len(card.classes)))
     if tested := data.test:  # unless every test scan is refused
         head = KernelHead(fitted.weights, torch.device("cpu"))
-        features = torch.tensor(np.hstack([m.read_features(tested, [k])[0] for m, k in taps]))
-        probabilities = withhold_labels(
-            head.compute_logits_from(features).softmax(dim=1),
-            head.find_unfamiliar_from(features, _measure_contrasts(tested)),
-        ).numpy()
+        parts = [
+            withhold_labels(
+                head.compute_logits_from(features).softmax(dim=1),
+                head.find_unfamiliar_from(features, _measure_contrasts(part)),
+            )
+            for part, features in iterate_features(taps, tested)
+        ]
+        probabilities = torch.cat(parts).numpy()
         layers = [(member.network, layer) for member, layer in taps]
         tried = choose_trial_slices(context, tested, probabilities, fitted.pooling)
         save_shortcut_trials(context, KernelHead(fitted.weights, device), layers, tried, device)
@@ -74,12 +84,7 @@ def _measure_contrasts(slices: Sequence[LabelledSlice]) -> Tensor:
     return torch.cat([measure_contrast(as_images(one.pixels()[None], -1)) for one in slices])
 
 
-def _choose_layer(context: Context, member: Member, fold: str) -> LayerChoice:
-    model = member.design.name
-    file = context.input(explain_name(model, fold), EXPLANATION_FILE)
-    explanation = Explanation.model_validate_json(file.read_bytes())
-    if not member.design.fine_tune:  # it has no epochs, so its best probe is its score
-        member.bundle.card.members[0].validation_score = explanation.layers[explanation.best].probe
+def _choose_layer(context: Context, model: str, explanation: Explanation) -> LayerChoice:
     named = context.step.arguments["layers"].get(model)
     return LayerChoice(
         model=model,
