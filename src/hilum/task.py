@@ -14,7 +14,7 @@ from hilum.errors import RefusalError
 from hilum.pipeline.summaries import ReviewSummary
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence, Set
+    from collections.abc import Callable, Iterable, Mapping, Sequence, Set
     from pathlib import Path
 
     import torch
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from hilum.pipeline.summaries import Summaries
     from hilum.report.context import ReportContext
     from hilum.scoring.bootstrap import Interval
+    from hilum.scoring.breakdown import Measure
     from hilum.scoring.comparison import ScoredScan
     from hilum.scoring.metric import Metric
     from hilum.spec.data import Source
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from hilum.spec.run import RunSpec, TrainingRun
     from hilum.spec.task import TaskSpec
     from hilum.store import Store
+    from hilum.training.history import SweepEntry
     from hilum.training.loop import Objective
     from hilum.worker.context import Context
 
@@ -335,6 +337,22 @@ class Reporter(Protocol[ReportedT]):
         The metrics hold METRIC's key, the same with `_ci`, and `refused_test_scans`. Below
         `models` they hold the first two again for each model.
         """
+
+    def list_measures(self, test_set: TestSet, scans: Mapping[str, ScoredScan]) -> list[Measure]:
+        """Return what to break down by group, if that is not the mean of the scans' `scores`."""
+        return []
+
+    def describe_models(self, test_set: TestSet, trainings: Sequence[SweepEntry]) -> Iterable[str]:
+        """Return the methods paragraph's sentences on preprocessing and on each network."""
+        return []
+
+    def describe_final_model(self, test_set: TestSet) -> Iterable[str]:
+        """Return its sentences on how the trained networks became the model that is scored."""
+        return []
+
+    def describe_scoring(self, test_set: TestSet) -> Iterable[str]:
+        """Return its sentences on the task's metric. A prediction run has only these."""
+        return []
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def export(
     store: StoreUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a run's model, report, predictions, spec and provenance to a folder."""
+    """Write a run's model, report, tables, figures, spec and provenance to a folder."""
     from hilum.runs.export import export_run
     from hilum.runs.stored_models import find_model_run
 

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from hilum.datasets.manifest import Case, Manifest, ScanRecord
+from hilum.errors import pluralise
 
 
 class ScanRow(BaseModel):
     id: str
+    patient: str
     accepted: bool
     reason: str | None
     notes: list[str]
@@ -35,6 +37,7 @@ def build_scan_rows(manifest: Manifest, records: Mapping[str, ScanRecord]) -> li
         rows.append(
             ScanRow(
                 id=scan,
+                patient=case.patient,
                 accepted=not record.refusal,
                 reason=record.refusal,
                 notes=record.notes,
@@ -48,6 +51,6 @@ def build_scan_rows(manifest: Manifest, records: Mapping[str, ScanRecord]) -> li
 
 
 def _labels(case: Case) -> str:
-    nodules = f"{len(case.nodules)} nodule(s)" if case.nodules else None
+    nodules = pluralise(len(case.nodules), "nodule") if case.nodules else None
     mask = "mask" if case.mask else None
     return ", ".join(filter(None, (nodules, case.label, mask)))

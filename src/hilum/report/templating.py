@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from hilum.errors import pluralise
 from hilum.scoring.bootstrap import FEWEST_PATIENTS
 from hilum.scoring.wording import format_interval
 
@@ -23,6 +24,6 @@ def _open_templates(folder: Path) -> Environment:
     )
     pages.filters["share"] = lambda value: "none" if value is None else f"{value:.3f}"
     pages.filters["interval"] = format_interval
-    pages.filters["count"] = lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}"
+    pages.filters["count"] = pluralise
     pages.globals["fewest_patients"] = FEWEST_PATIENTS
     return pages

@@ -69,6 +69,12 @@ class Froc:
     def cpm(self) -> float:
         return float(self.sensitivity(OPERATING_POINTS).mean())
 
+    def credit_nodules(self) -> Floats:
+        """Return the share of the points at which each nodule is found. Its mean is the CPM."""
+        rates, _ = self._curve(np.ones(self._scan_count), np.ones(len(self.nodule_scores)))
+        reached = np.interp(OPERATING_POINTS, rates, np.arange(len(rates)))
+        return np.asarray((reached + 1 - self._nodule_corners[:, None]).clip(0, 1).mean(axis=1))
+
     def threshold(self, rate: float) -> float | None:
         """Return the lowest score to keep for at most `rate` false positives per scan, if any."""
         false = np.bincount(self._false_ranks, minlength=len(self._thresholds))

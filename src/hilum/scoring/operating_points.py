@@ -70,12 +70,8 @@ def score_at_thresholds(
 ) -> OperatingScore:
     """Count the hits and false positives that reach each scan's own threshold."""
     numbers = {patient: number for number, patient in enumerate(dict.fromkeys(patients))}
-    counts = np.array(
-        [
-            [(s.nodule_scores >= t).sum(), len(s.nodules), _count_false(s, t), 1]
-            for s, t in zip(outcomes, thresholds, strict=True)
-        ]
-    )
+    hits, others = np.transpose([*map(count_at_threshold, outcomes, thresholds)])
+    counts = np.column_stack([hits, [len(s.nodules) for s in outcomes], others, np.ones_like(hits)])
     by_patient = np.zeros((len(numbers), 4))
     np.add.at(by_patient, [numbers[patient] for patient in patients], counts)
     draws = np.array([*islice(resample_patients(len(numbers)), RESAMPLES)]) @ by_patient
@@ -95,8 +91,10 @@ def score_at_thresholds(
     )
 
 
-def _count_false(outcome: ScanOutcome, threshold: float) -> int:
-    return int((outcome.false_positives.probabilities >= threshold).sum())
+def count_at_threshold(outcome: ScanOutcome, threshold: float) -> tuple[int, int]:
+    """Return the number of nodules, and of false positives, that reach a threshold."""
+    false = outcome.false_positives.probabilities
+    return int((outcome.nodule_scores >= threshold).sum()), int((false >= threshold).sum())
 
 
 def _bin_probabilities(outcomes: Sequence[ScanOutcome]) -> list[ProbabilityBin]:

@@ -7,6 +7,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    SerializationInfo,
     SerializerFunctionWrapHandler,
     model_serializer,
     model_validator,
@@ -15,6 +16,7 @@ from pydantic.alias_generators import to_camel
 
 # A DNS label, so that a name is safe in an object key, a file name and a Kubernetes name.
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
+WITH_DEFAULTS = "with defaults"  # as the context of a dump, it keeps every setting in use
 
 
 class Block(BaseModel):
@@ -67,6 +69,11 @@ class Recipe(Block):
         return {name for name, default in later.items() if getattr(self, name) == default}
 
     @model_serializer(mode="wrap")
-    def _dump_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unstored = {key for name in self._unstored() for key in (name, to_camel(name))}
+    def _dump_stored(
+        self, dump: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> dict[str, Any]:
+        kept = self.later_settings() if info.context == WITH_DEFAULTS else {}
+        unstored = {
+            key for name in self._unstored() - kept.keys() for key in (name, to_camel(name))
+        }
         return {key: value for key, value in dump(self).items() if key not in unstored}

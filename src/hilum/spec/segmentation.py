@@ -84,7 +84,7 @@ class Segmentation(TaskSpec):
     ensemble: Ensemble | None = None
     """The ensemble that becomes the run's final model. If unset, the first of `models` is the final model."""
     lung_baselines: bool = True
-    """Also score thresholding and the graph cut as baselines, if there is one label and `intensities` is `ct`."""
+    """Also score thresholding and the graph cut as baselines, if there is one label, its masks are of lungs, and `intensities` is `ct`."""
 
     ALWAYS_STORED = "masks labels preprocessing augmentation models ensemble lung_baselines"
     DEFAULTS = {

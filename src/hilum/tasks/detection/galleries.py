@@ -1,23 +1,22 @@
 """Pictures of a detector's hits, misses and false positives."""
 
 import io
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from matplotlib.image import imsave
 
+from hilum.evaluation.test_set import TestSet
 from hilum.imaging.geometry import Floats
 from hilum.imaging.prepared import LUNG_WINDOW_HU, PreparedScan
 from hilum.report.plots import data_uri
 from hilum.scoring.matching import ScanOutcome
+from hilum.tasks.detection.nodule_table import find_slice
+from hilum.worker.scans import PreparedScans
 
 SIDE_MM = 60.0
 PICTURES_PER_GROUP = 8
-
-ScanLoader = Callable[[str], AbstractContextManager[Path]]  # the folder of a prepared scan
 
 
 @dataclass
@@ -27,21 +26,26 @@ class Picture:
     diameter_mm: float
     score: float  # -inf for a nodule without a mark
     views: tuple[str, ...] = ()
+    slice: int | None = None
 
 
 def build_galleries(
-    outcomes: Mapping[str, ScanOutcome], threshold: float, load_scan: ScanLoader
+    test_set: TestSet, outcomes: Mapping[str, ScanOutcome], thresholds: Mapping[str, float]
 ) -> dict[str, list[Picture]]:
     """Draw hits across the range of scores, the largest misses and the top false positives."""
     nodules, false = [], []
     for scan, outcome in outcomes.items():
+        if test_set.records[scan].refusal:
+            continue
         for row, score in zip(outcome.nodules.rows(), outcome.nodule_scores, strict=True):
             nodules.append(Picture(scan, row[:3], row[3], score))
         false += [Picture(scan, row[:3], row[3], row[4]) for row in outcome.false_positives.rows()]
 
-    hits = sorted((p for p in nodules if p.score >= threshold), key=lambda p: -p.score)
+    hits = sorted((p for p in nodules if p.score >= thresholds[p.scan]), key=lambda p: -p.score)
     spread = np.linspace(0, len(hits) - 1, min(len(hits), PICTURES_PER_GROUP)).round()
-    misses = sorted((p for p in nodules if p.score < threshold), key=lambda p: -p.diameter_mm)
+    misses = sorted(
+        (p for p in nodules if p.score < thresholds[p.scan]), key=lambda p: -p.diameter_mm
+    )
     groups = {
         "hits": [hits[int(rank)] for rank in spread],
         "misses": misses[:PICTURES_PER_GROUP],
@@ -50,10 +54,11 @@ def build_galleries(
 
     shown = [picture for group in groups.values() for picture in group]
     for scan in {picture.scan for picture in shown}:
-        with load_scan(scan) as folder:
+        with PreparedScans(test_set.context).fetch_temporarily(scan) as folder:
             for picture in shown:
                 if picture.scan == scan:
                     picture.views = _render_views(PreparedScan.open(folder), picture.centre_mm)
+                    picture.slice = find_slice(test_set.records[scan], picture.centre_mm)
     return groups
 
 

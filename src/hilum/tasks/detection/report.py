@@ -1,24 +1,29 @@
 """The report of a detection run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hilum.evaluation.test_set import TestSet
 from hilum.imaging.geometry import Marks
 from hilum.models.bundle import FILE_NAME, Bundle
-from hilum.models.parts import WHOLE
 from hilum.report.context import ReportContext
 from hilum.report.pages import render_report
 from hilum.report.plots import plot_froc
+from hilum.scoring.breakdown import Measure
 from hilum.scoring.candidates import DECISION_THRESHOLD, CandidateScore, score_candidates
+from hilum.scoring.comparison import ScoredScan
 from hilum.scoring.froc import Froc, FrocScore
 from hilum.scoring.matching import ScanOutcome
-from hilum.scoring.operating_points import OperatingScore, score_at_thresholds
+from hilum.scoring.metric import CPM, Metric
+from hilum.scoring.operating_points import OperatingScore, count_at_threshold, score_at_thresholds
+from hilum.spec.detection import Detection
 from hilum.task import Reporter
-from hilum.tasks.detection.card import DetectionCard
+from hilum.tasks.detection.card import DetectionCard, OperatingPoint
 from hilum.tasks.detection.evaluation import (
     EVALUATION,
     MarksByScan,
@@ -26,11 +31,15 @@ from hilum.tasks.detection.evaluation import (
     list_scored_cases,
     score_froc,
 )
-from hilum.tasks.detection.galleries import SIDE_MM, ScanLoader, build_galleries
+from hilum.tasks.detection.galleries import SIDE_MM, build_galleries
+from hilum.tasks.detection.methods_text import describe_detectors, describe_froc, describe_fusion
+from hilum.tasks.detection.nodule_table import NODULES_FILE, tabulate_nodules
 from hilum.tasks.detection.stored_marks import NO_MARKS, load_pooled_marks, save_marks
-from hilum.worker.scans import PreparedScans
+from hilum.training.history import SweepEntry
 
 TEMPLATE = Path(__file__).with_name("templates") / "detection.html"
+SENSITIVITY = Metric("sensitivity", "sensitivity", unit="nodules")
+FALSE_FINDINGS = Metric("false_positives_per_scan", "false findings per scan")
 
 
 @dataclass(frozen=True)
@@ -48,20 +57,12 @@ class DetectionReport:
     final: str
     operating: OperatingScore | None  # None if the model has no threshold
 
-    @property
-    def refused_test_scans(self) -> int:
-        test_set = self.models[self.final].outcomes
-        return sum(1 for scan in self.run.scans if not scan.accepted and scan.id in test_set)
 
-
-def _render(result: DetectionReport, load_scan: ScanLoader) -> str:
-    final, scans = result.models[result.final], result.run.scans
+def _render(test_set: TestSet, result: DetectionReport, thresholds: Mapping[str, float]) -> str:
+    final, records = result.models[result.final], test_set.records
     patients = [result.run.manifest.cases[scan].patient for scan in final.outcomes]
     curves = {name: Froc(list(m.outcomes.values()), patients) for name, m in result.models.items()}
-    readable = {s.id: final.outcomes[s.id] for s in scans if s.accepted and s.id in final.outcomes}
-    threshold = (
-        max(result.operating.thresholds) if result.operating else final.score.thresholds["1"]
-    )
+    unsearched = {scan: len(record.unsearched) for scan, record in records.items()}
     return render_report(
         TEMPLATE,
         result.run,
@@ -69,9 +70,9 @@ def _render(result: DetectionReport, load_scan: ScanLoader) -> str:
         result=result,
         score=final.score,
         froc_plot=plot_froc(curves, result.final, with_band=final.score.cpm_ci is not None),
-        galleries=build_galleries(
-            readable, math.inf if threshold is None else threshold, load_scan
-        ),
+        galleries=build_galleries(test_set, final.outcomes, thresholds),
+        unsearched=sum(unsearched.values()),
+        unsearched_in_test=sum(unsearched[scan] for scan in final.outcomes),
         side_mm=SIDE_MM,
         decision_threshold=DECISION_THRESHOLD,
     )
@@ -88,9 +89,41 @@ class DetectionReporter(Reporter[Marks]):
         else:
             for model in test_set.context.spec.settings.models:
                 scored[model.name] = _add_stages(test_set, model.name, scored[model.name])
-        operating = _score_operating_point(test_set, scored[test_set.final_model].outcomes)
+        outcomes = scored[test_set.final_model].outcomes
+        own = _find_own_thresholds(test_set)
+        thresholds = own or _find_test_thresholds(outcomes)
+        operating = _score_operating_point(test_set, outcomes, own) if own else None
+        table = tabulate_nodules(test_set, outcomes, models[test_set.final_model], thresholds)
+        (test_set.context.output / NODULES_FILE).write_text(table, encoding="utf-8")
         report = DetectionReport(run, scored, test_set.final_model, operating)
-        return _render(report, PreparedScans(test_set.context).fetch_temporarily), _metrics(report)
+        return _render(test_set, report, thresholds), _metrics(report)
+
+    def list_measures(self, test_set: TestSet, scans: Mapping[str, ScoredScan]) -> list[Measure]:
+        """Count each scan at the whole test set's thresholds, as a model has none for a group."""
+        outcomes = get_outcomes(scans)
+        thresholds = _find_own_thresholds(test_set) or _find_test_thresholds(outcomes)
+        ends = np.cumsum([len(outcome.nodules) for outcome in outcomes.values()])
+        credits = np.split(Froc([*outcomes.values()]).credit_nodules(), ends[:-1])
+        cpm, found, false = {}, {}, {}
+        for (scan, outcome), credit in zip(outcomes.items(), credits, strict=True):
+            hits, false_positives = count_at_threshold(outcome, thresholds[scan])
+            cpm[scan], found[scan] = (float(credit.sum()), len(credit)), (hits, len(credit))
+            false[scan] = (false_positives, 1)
+        return [
+            Measure(CPM._replace(unit="nodules"), cpm),
+            Measure(SENSITIVITY, found),
+            Measure(FALSE_FINDINGS, false, lower_is_better=True),
+        ]
+
+    def describe_models(self, test_set: TestSet, trainings: Sequence[SweepEntry]) -> Iterable[str]:
+        return describe_detectors(test_set.context.spec.block(Detection), trainings)
+
+    def describe_final_model(self, test_set: TestSet) -> Iterable[str]:
+        settings = test_set.context.spec.block(Detection)
+        return describe_fusion(settings, _load_operating_point(test_set))
+
+    def describe_scoring(self, test_set: TestSet) -> Iterable[str]:
+        return describe_froc(list_scored_cases(test_set))
 
 
 REPORTER = DetectionReporter()
@@ -101,20 +134,32 @@ def _score(test_set: TestSet, marks: MarksByScan) -> ScoredModel:
     return ScoredModel(get_outcomes(scans), score_froc(scans))
 
 
-def _score_operating_point(
-    test_set: TestSet, outcomes: dict[str, ScanOutcome]
-) -> OperatingScore | None:
-    """Score each test scan at a threshold that was chosen without it."""
-    context, manifest = test_set.context, test_set.manifest
+def _load_operating_point(test_set: TestSet) -> OperatingPoint | None:
+    model = Bundle.load(test_set.context.input("ensemble", FILE_NAME))
+    return model.of(DetectionCard).card.operating_point
+
+
+def _find_own_thresholds(test_set: TestSet) -> dict[str, float]:
+    """Return each test scan's threshold, which was chosen without it. A model may have none."""
     if test_set.applied:
-        by_fold = {WHOLE: context.step.arguments["threshold"]}
-    else:
-        model = Bundle.load(context.input("ensemble", FILE_NAME)).of(DetectionCard)
-        by_fold = model.card.operating_point.fold_thresholds if model.card.operating_point else {}
-    if None in by_fold.values() or not by_fold:
-        return None
-    thresholds = {scan: by_fold[fold.name] for fold in manifest.folds for scan in fold.test}
-    patients = [manifest.cases[scan].patient for scan in outcomes]
+        threshold = test_set.context.step.arguments["threshold"]
+        return {} if threshold is None else {case.id: threshold for case in test_set.cases}
+    if (point := _load_operating_point(test_set)) is None:
+        return {}
+    folds = test_set.manifest.folds
+    return {scan: point.fold_thresholds[fold.name] for fold in folds for scan in fold.test}
+
+
+def _find_test_thresholds(outcomes: Mapping[str, ScanOutcome]) -> dict[str, float]:
+    """Give each scan the threshold at which they all have one false positive per scan."""
+    threshold = Froc([*outcomes.values()]).threshold(1)
+    return dict.fromkeys(outcomes, math.inf if threshold is None else threshold)
+
+
+def _score_operating_point(
+    test_set: TestSet, outcomes: Mapping[str, ScanOutcome], thresholds: Mapping[str, float]
+) -> OperatingScore:
+    patients = [test_set.manifest.cases[scan].patient for scan in outcomes]
     return score_at_thresholds([*outcomes.values()], [thresholds[s] for s in outcomes], patients)
 
 
@@ -140,4 +185,4 @@ def _metrics(report: DetectionReport) -> dict[str, Any]:
             models[name]["candidates"] = model.candidates.model_dump()
     final = report.models[report.final].score.model_dump()
     final["operating_point"] = report.operating and report.operating.model_dump()
-    return final | {"refused_test_scans": report.refused_test_scans, "models": models}
+    return final | {"refused_test_scans": report.run.refused_test_scans, "models": models}

@@ -22,10 +22,10 @@ from hilum.spec.data import Source
 from hilum.spec.segmentation import Segmentation
 from hilum.store import Store
 from hilum.task import Autoconfig
+from hilum.tasks.segmentation.lung_labels import is_lung_mask
 
 VOLUMES_EXAMINED = 20
 MOST_LABELS = 32
-LEAST_LUNG_SHARE = 0.02  # of an image
 PASSES_PER_EPOCH = 5  # over the slices
 CPU_BATCH, GPU_BATCH = 8, 16
 SAMPLES_PER_GPU = 8
@@ -79,10 +79,8 @@ def _examine(case: Case, image: list[Path], mask: MaskInput | None) -> Examined:
     if mask is None:  # the graph cut will make it
         return Examined(max(sides), slices, is_ct, set(), shows_lungs=True)
     labels = read_mask(mask, opened)
-    inside = labels != 0
-    is_air = inside.mean() > LEAST_LUNG_SHARE and np.median(voxels[0][inside]) < AIR_BELOW_HU
-    values = {int(value) for value in np.unique(labels[inside])}
-    return Examined(max(sides), slices, is_ct, values, bool(is_air))
+    values = {int(value) for value in np.unique(labels[labels != 0])}
+    return Examined(max(sides), slices, is_ct, values, is_lung_mask(voxels[0], labels))
 
 
 def _choose_labels(images: list[Examined]) -> list[Choice]:

@@ -19,7 +19,7 @@ from hilum.task import Plan
 if TYPE_CHECKING:
     from hilum.datasets.manifest import Manifest
 
-VERSIONS = {"segment": 2}
+VERSIONS = {"segment": 3}
 
 
 def segment_name(fold: str) -> str:

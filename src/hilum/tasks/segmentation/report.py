@@ -1,7 +1,7 @@
 """The report of a segmentation run."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,15 +23,17 @@ from hilum.scoring.overlap import (
     estimate_means,
     mean_dice,
 )
+from hilum.spec.segmentation import Segmentation
 from hilum.task import Reporter
 from hilum.tasks.segmentation import files
 from hilum.tasks.segmentation.evaluation import (
     OverlapsByScan,
-    list_missed_scans,
     measure_scans,
     patient_ids,
 )
+from hilum.tasks.segmentation.methods_text import describe_dice, describe_final_unet, describe_unets
 from hilum.tasks.segmentation.plan import segment_name
+from hilum.training.history import SweepEntry
 
 CASES_FILE = "cases.csv"
 TEMPLATE = Path(__file__).with_name("templates") / "segmentation.html"
@@ -58,7 +60,6 @@ class SegmentationReport:
     methods: dict[str, dict[str, MeanEstimate]]
     labels: dict[str, dict[str, MeanEstimate]]  # of the final model, if there are several
     worst: list[WorstSlice]
-    refused_test_scans: int
 
     @property
     def distance_unit(self) -> str:
@@ -109,7 +110,6 @@ class SegmentationReporter(Reporter[list[Overlap]]):
                 for n, name in enumerate(several_labels)
             },
             worst=_load_worst_slices(test_set, final),
-            refused_test_scans=len(list_missed_scans(test_set)),
         )
         rows = [
             [method, scan, patients[scan], *(measures[name] for name in MEASURES)]
@@ -119,6 +119,16 @@ class SegmentationReporter(Reporter[list[Overlap]]):
         table = write_table(["method", "scan", "patient", *MEASURES], rows)
         (test_set.context.output / CASES_FILE).write_text(table, encoding="utf-8")
         return _render(report), _metrics(report)
+
+    def describe_models(self, test_set: TestSet, trainings: Sequence[SweepEntry]) -> Iterable[str]:
+        return describe_unets(test_set.context.spec.block(Segmentation))
+
+    def describe_final_model(self, test_set: TestSet) -> Iterable[str]:
+        settings = test_set.context.spec.block(Segmentation)
+        return describe_final_unet(settings, test_set.load_results())
+
+    def describe_scoring(self, test_set: TestSet) -> Iterable[str]:
+        return [describe_dice(len(test_set.label_names))]
 
 
 REPORTER = SegmentationReporter()
@@ -147,7 +157,7 @@ def _metrics(report: SegmentationReport) -> dict[str, Any]:
         "scans": len(report.cases),
         "patients": final["dice"].patients,
         "distance_unit": report.distance_unit,
-        "refused_test_scans": report.refused_test_scans,
+        "refused_test_scans": report.run.refused_test_scans,
         "models": {method: _figures(own) for method, own in report.methods.items()},
         "labels": {label: _figures(own) for label, own in report.labels.items()},
     }

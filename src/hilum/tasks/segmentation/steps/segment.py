@@ -1,5 +1,6 @@
 """The segment step: score every method on a fold's test scans, each on the scan's own grid."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -7,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hilum.errors import RefusalError
+from hilum.imaging.intensities import BONE_HU
 from hilum.imaging.lungs.graph_cut import METHODS
+from hilum.imaging.prepared import AIR_HU
 from hilum.imaging.stacks import Labels, Stack
 from hilum.scoring.outlines import compare_masks
 from hilum.scoring.overlap import mean_dice
@@ -16,6 +19,7 @@ from hilum.spec.segmentation import Segmentation, refined_name
 from hilum.tasks.segmentation import files
 from hilum.tasks.segmentation.card import SegmentationCard
 from hilum.tasks.segmentation.inference import find_worst_slice, load_unets
+from hilum.tasks.segmentation.lung_labels import is_lung_mask
 from hilum.tasks.segmentation.nn.masks import (
     pick_likeliest_labels,
     predict_probabilities,
@@ -28,6 +32,8 @@ from hilum.worker.context import Context
 from hilum.worker.scans import PreparedScans
 from hilum.worker.trained import load_best_bundle
 
+MASKS_EXAMINED = 12
+
 
 def segment(context: Context) -> None:
     task, fold = context.spec.block(Segmentation), context.step.arguments["fold"]
@@ -38,6 +44,7 @@ def segment(context: Context) -> None:
         )
         for model in task.models
     }
+    baselines = task.baselines if task.baselines and _has_lung_masks(context) else []
     overlaps: files.Overlaps = defaultdict(dict)
     worst: list[tuple[float, str, int, Labels]] = []
     cases = scans.accepted(context.manifest.fold(fold).test)
@@ -45,7 +52,7 @@ def segment(context: Context) -> None:
         with scans.fetch_temporarily(case.id) as folder:
             stack, pixels = Stack.open(folder), np.load(folder / files.PIXELS_FILE)
             reference = np.load(folder / files.REFERENCE_FILE)["labels"]
-        for method, predicted in _predict_masks(task, networks, stack, pixels):
+        for method, predicted in _predict_masks(task, baselines, networks, stack, pixels):
             labels = compare_masks(predicted, reference, len(task.label_names), stack.spacing_mm)
             overlaps[method][case.id] = labels
             if method == task.final_name:
@@ -61,10 +68,26 @@ def segment(context: Context) -> None:
     context.publish()
 
 
+def _has_lung_masks(context: Context) -> bool:
+    """Tell whether the masks are of lungs, from a sample that is the same for every fold."""
+    scans, votes = PreparedScans(context), []
+    cases = scans.accepted([*context.manifest.cases])
+    for case in cases[:: math.ceil(len(cases) / MASKS_EXAMINED)]:
+        with scans.fetch_temporarily(case.id) as folder:
+            pixels, labels = (np.load(folder / n) for n in (files.PIXELS_FILE, files.LABELS_FILE))
+        if labels.any():
+            votes.append(is_lung_mask(AIR_HU + pixels[:, 0] * (BONE_HU - AIR_HU), labels))
+    return sum(votes) > len(votes) / 2
+
+
 def _predict_masks(
-    task: Segmentation, networks: dict[str, list[UNet]], stack: Stack, pixels: NDArray[np.float16]
+    task: Segmentation,
+    baselines: list[str],
+    networks: dict[str, list[UNet]],
+    stack: Stack,
+    pixels: NDArray[np.float16],
 ) -> Iterator[tuple[str, Labels]]:
-    for name in task.baselines:
+    for name in baselines:
         yield name, _baseline_mask(name, stack)
     probabilities = {name: predict_probabilities(own, pixels) for name, own in networks.items()}
     refining = {model.name: model.refine for model in task.models}
