@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 NOT_GIVEN, RARE = "not given", "rare values"
-THICKNESS = "slice thickness"
+ACQUISITION = ("data source", "manufacturer", "kernel", "slice thickness")
+SOURCE, MANUFACTURER, KERNEL, THICKNESS = ACQUISITION
 THICKNESS_BANDS = {1: "up to 1", 1.5: "over 1 to 1.5", 3: "over 1.5 to 3", np.inf: "over 3"}
 AGE_EDGES = (18, 40, 50, 60, 70, 80)
 

@@ -12,6 +12,8 @@ from functools import cache
 
 from hilum.datasets.bands import (
     AGE_EDGES,
+    KERNEL,
+    MANUFACTURER,
     NOT_GIVEN,
     RARE,
     THICKNESS,
@@ -81,8 +83,8 @@ def assign_groups(manifest: Manifest) -> list[str]:
     cases = manifest.cases
     traits = {scan: case.traits for scan, case in cases.items() if case.traits}
     groups = {
-        "manufacturer": _unify_spelling({s: own.manufacturer for s, own in traits.items()}),
-        "kernel": _unify_spelling({s: own.kernel for s, own in traits.items()}),
+        MANUFACTURER: _unify_spelling({s: own.manufacturer for s, own in traits.items()}),
+        KERNEL: _unify_spelling({s: own.kernel for s, own in traits.items()}),
         THICKNESS: {s: band_thickness(t.thickness_mm) for s, t in traits.items() if t.thickness_mm},
     }
     titles = {normalise_column(title): title for title in groups}

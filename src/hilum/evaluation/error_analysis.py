@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hilum.datasets.bands import THICKNESS, band_thickness
+from hilum.datasets.bands import SOURCE, THICKNESS, band_thickness
 from hilum.evaluation.test_set import TestSet
 from hilum.formats.tables import write_table
 from hilum.scoring.breakdown import Breakdown, Group, GroupScore, Measure, break_down
 from hilum.scoring.comparison import ScoredScan
 
-SOURCE, FIRST_SOURCE = "data source", "first source"
+FIRST_SOURCE = "first source"
 GROUPS_FILE, SCANS_FILE = "group-scores.csv", "scan-scores.csv"
 DECIMALS = 6
 
@@ -74,7 +74,7 @@ def _tabulate_groups(breakdown: Breakdown) -> str:
 
     rows = (
         [column, group.name, measure.metric.key, *list_cells(group, score)]
-        for column, groups in [("", [breakdown.whole]), *breakdown.columns.items()]
+        for column, groups in breakdown.columns.items()
         for group in groups
         for measure, score in zip(breakdown.measures, group.scores, strict=True)
     )

@@ -100,10 +100,10 @@ def _describe_split(test_set: TestSet) -> Iterator[str]:
         fold = manifest.folds[0]
         parts = {"training": fold.training, "validation": fold.validation, "test": fold.test}
         sets = [f"a {p} set ({_count(_list_accepted(test_set, s))})" for p, s in parts.items()]
-        yield f"They were split by patient into {join_words(sets)}."
+        yield f"The data were split by patient into {join_words(sets)}."
         return
     yield (
-        f"They were split by patient for {folds}-fold cross-validation, in which each fold kept "
+        f"The data were split by patient for {folds}-fold cross-validation, in which each fold kept "
         "validation patients apart from its training and test patients."
     )
     if manifest.partial:
@@ -127,7 +127,7 @@ def _describe_training(test_set: TestSet, trainings: Sequence[SweepEntry]) -> It
     if training.optimiser == "sgd":
         optimiser = f"stochastic gradient descent with Nesterov momentum {training.momentum:g}"
     decay = f", weight decay {training.weight_decay:g}" if training.weight_decay else ""
-    warmup = f" and a linear warm-up of {pluralise(training.warmup_steps, 'step')}"
+    warmup = f" with a linear warm-up of {pluralise(training.warmup_steps, 'step')}"
     yield (
         f"Training used {optimiser}{decay}, batches of {training.batch_size} and a cosine "
         f"learning-rate schedule{warmup * bool(training.warmup_steps)}."

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hilum.datasets.bands import NOT_GIVEN, sort_groups
+from hilum.datasets.bands import ACQUISITION, NOT_GIVEN, sort_groups
 from hilum.datasets.manifest import Case, Manifest, ScanRecord
 from hilum.formats.tables import write_table
 from hilum.scoring.froc import SIZE_CLASSES_MM
 
 ALL = "all"
+SPREAD = "median mm (range)"
 
 
 class CohortRow(NamedTuple):
@@ -59,7 +60,7 @@ def build_cohort_table(
         rows += [
             row("Scans with nodules", lambda cases: sum(bool(case.nodules) for case in cases)),
             row("Nodules", lambda cases: len(_list_diameters(cases))),
-            row("Nodule diameter, mm", lambda cases: _format_spread(_list_diameters(cases))),
+            row(f"Nodule diameter, {SPREAD}", lambda cases: _format_spread(_list_diameters(cases))),
             *_count_groups("Nodules by size", sizes),
         ]
     if manifest.classes:
@@ -67,8 +68,8 @@ def build_cohort_table(
         rows += _count_groups("Scans by class", labels)
     if describe_spacing(sets[0], 0):
         rows += [
-            row("Pixel spacing, mm", lambda cases: describe_spacing(cases, 0)),
-            row("Slice spacing, mm", lambda cases: describe_spacing(cases, 2)),
+            row(f"Pixel spacing, {SPREAD}", lambda cases: describe_spacing(cases, 0)),
+            row(f"Slice spacing, {SPREAD}", lambda cases: describe_spacing(cases, 2)),
         ]
     for column in dict.fromkeys(column for case in sets[0] for column in groups[case.id]):
         rows += _describe_column(column, sets, groups)
@@ -80,7 +81,7 @@ def _describe_column(
 ) -> Iterator[CohortRow]:
     """Count patients if each is in one group, as with sex, and otherwise scans."""
     pairs = [[(c.patient, groups[c.id].get(column, NOT_GIVEN)) for c in cases] for cases in sets]
-    by_patient = len({*pairs[0]}) == len(dict(pairs[0]))
+    by_patient = len({*pairs[0]}) == len(dict(pairs[0])) and column not in ACQUISITION
     names = [[name for _, name in ({*own} if by_patient else own)] for own in pairs]
     return _count_groups(f"{'Patients' if by_patient else 'Scans'} by {column}", names)
 
@@ -101,8 +102,7 @@ def _name_size(diameter_mm: float) -> str:
 
 
 def _format_spread(values: list[float]) -> str:
-    """Write the median and the range."""
     if not values:
         return ""
     lowest, median, highest = (f"{value:.3g}" for value in np.percentile(values, [0, 50, 100]))
-    return median if lowest == highest else f"{median} ({lowest} to {highest})"
+    return median if lowest == highest else f"{median} ({lowest}–{highest})"

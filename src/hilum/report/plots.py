@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from hilum.scoring.bootstrap import percentile_interval
 from hilum.scoring.breakdown import Breakdown
@@ -50,7 +50,7 @@ def plot_froc(curves: Mapping[str, Froc], final: str, *, with_band: bool) -> Plo
     )
     axes.set_xticks(OPERATING_POINTS, POINT_NAMES)
     axes.minorticks_off()
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="lower right" if curves[final].cpm() > 0.4 else "upper left", frameon=False)
     return encode_figure(figure)
 
 
@@ -68,6 +68,10 @@ def plot_training(histories: Sequence[tuple[str, History]], score_name: str) -> 
         (lines[label],) = score_axes.plot(range(1, len(scores) + 1), scores, "o-", c=colour, ms=4)
     loss_axes.set(xlabel="Step", ylabel="Training loss", yscale="log")
     loss_axes.set_xlim(left=0)
+    loss_axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    loss_axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    loss_axes.yaxis.set_major_formatter("{x:g}")
+    loss_axes.minorticks_off()
     score_axes.set(xlabel="Epoch", ylabel=f"Validation {score_name}", ylim=(-0.03, 1.03))
     score_axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     score_axes.legend(lines.values(), lines.keys(), frameon=False)

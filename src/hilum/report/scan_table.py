@@ -47,7 +47,7 @@ def build_scan_rows(manifest: Manifest, records: Mapping[str, ScanRecord]) -> li
                 spacing=[round(side, 3) for side in record.spacing_mm],
             )
         )
-    return sorted(rows, key=lambda row: (row.accepted, not row.notes))
+    return sorted(rows, key=lambda row: (row.accepted, not row.notes, row.patient))
 
 
 def _labels(case: Case) -> str:

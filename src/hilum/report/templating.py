@@ -23,6 +23,7 @@ def _open_templates(folder: Path) -> Environment:
         loader=FileSystemLoader([folder, TEMPLATES]), autoescape=True, undefined=StrictUndefined
     )
     pages.filters["share"] = lambda value: "none" if value is None else f"{value:.3f}"
+    pages.filters["threshold"] = lambda value: "none" if value is None else f"{value:.3g}"
     pages.filters["interval"] = format_interval
     pages.filters["count"] = pluralise
     pages.globals["fewest_patients"] = FEWEST_PATIENTS

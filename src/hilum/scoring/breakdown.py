@@ -46,6 +46,7 @@ class GroupScore:
     value: float | None  # None for a group with nothing to count, such as no nodule
     interval: Interval | None
     count: int  # of the measure's unit
+    patients: int  # who have any
     others: float | None = None  # the value of all other scans, if the two are compared
     is_weak: bool = False
 
@@ -146,14 +147,14 @@ def _tally_patients(
 
 def _score(by_patient: Mapping[str, Floats]) -> GroupScore:
     if not by_patient:
-        return GroupScore(None, None, 0)
+        return GroupScore(None, None, 0, 0)
     tallies, interval = np.array([*by_patient.values()]), None
     if len(tallies) >= FEWEST_PATIENTS:
         draws = islice(resample_patients(len(tallies)), RESAMPLES)
         sums, counts = np.array([times @ tallies for times in draws]).T
         interval = confidence_interval(sums / counts, len(tallies))
     total, count = tallies.sum(axis=0).tolist()
-    return GroupScore(total / count, interval, round(count))
+    return GroupScore(total / count, interval, round(count), len(tallies))
 
 
 def _add_others(scores: list[GroupScore], tallies: list[dict[str, Floats]]) -> None:

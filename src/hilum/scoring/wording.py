@@ -17,10 +17,10 @@ def format_interval(
     return f"{low:{form}}{joint}{high:{form}}"
 
 
-def format_range(values: Iterable[float]) -> str:
+def format_range(values: Iterable[float], form: str = "g") -> str:
     """Write the lowest and the highest value, or the one value if they are the same."""
     ordered = sorted(values)
-    return " to ".join(dict.fromkeys(f"{end:g}" for end in (ordered[0], ordered[-1])))
+    return " to ".join(dict.fromkeys(f"{end:{form}}" for end in (ordered[0], ordered[-1])))
 
 
 def join_words(words: Sequence[str]) -> str:

@@ -62,7 +62,7 @@ def describe_fusion(settings: Detection, point: OperatingPoint | None) -> Iterat
     else:
         yield f"The final model was {names}, calibrated by Platt scaling on the validation scans."
     if point:
-        thresholds = format_range(round(value, 3) for value in point.fold_thresholds.values())
+        thresholds = format_range(point.fold_thresholds.values(), ".3g")
         yield f"Its probability threshold ({thresholds}) was chosen on the same scans."
 
 
