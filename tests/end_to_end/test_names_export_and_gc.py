@@ -16,6 +16,7 @@ from hilum.runs.stored_models import find_model
 from hilum.spec.loading import load_run
 from hilum.store import open_store
 from tests.support.commands import hilum
+from tests.support.in_process import files_in
 from tests.support.stores import assert_whole, keys_in
 
 
@@ -41,7 +42,7 @@ def title(run):
 def test_an_export_is_complete_and_predicts_with_no_store(run, own, ask, title, phantoms, tmp_path):
     out = tmp_path / "new" / "export"
     files = ask("export", title, out)["files"]
-    assert sorted(files) == sorted(path.name for path in out.iterdir())
+    assert sorted(files) == sorted(files_in(out))
     subprocess.run(["sha256sum", "--quiet", "--check", "SHA256SUMS"], cwd=out, check=True)
     pooled = Path(run["model"]).with_name("detections.csv")
     for original in (Path(run["model"]), Path(run["report"]), pooled):

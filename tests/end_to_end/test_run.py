@@ -1,6 +1,9 @@
+import csv
+import re
 from pathlib import Path
 
 import pytest
+import SimpleITK as sitk
 from playwright.sync_api import sync_playwright
 
 from hilum.models.bundle import Bundle
@@ -61,6 +64,39 @@ def test_a_run_is_read_back_from_the_store(run, store, tmp_path):
     assert "tiny" in refusal("status", "tinny", "--store", store).partition("It has: ")[2]
 
 
+def test_the_table_of_nodules_agrees_with_the_marks_and_the_scans(run, phantoms):
+    def read(file):
+        return list(csv.DictReader(file.read_text().splitlines()))
+
+    nodules = read(Path(run["report"]).with_name("nodule-scores.csv"))
+    marks = read(Path(run["model"]).with_name("detections.csv"))
+    assert len(nodules) == 20
+    found = [row for row in nodules if row["result"] == "found"]
+    assert 0 < len(found) == run["metrics"]["operating_point"]["found"]
+    for row in found:
+        ranked = sorted(float(m["probability"]) for m in marks if m["seriesuid"] == row["scan"])
+        assert ranked[-int(row["rank"])] == float(row["score"])
+        image = sitk.ReadImage(next(phantoms.rglob(f"{row['scan']}.mhd")))
+        voxel = image.TransformPhysicalPointToIndex([float(row[f"{axis}_mm"]) for axis in "xyz"])
+        assert int(row["slice"]) == voxel[2] + 1
+    scans = read(Path(run["report"]).with_name("scan-scores.csv"))
+    assert sum(float(row["cpm"]) for row in scans) / 4 == pytest.approx(run["metrics"]["cpm"], 1e-4)
+
+
+def test_the_methods_paragraph_has_what_was_done_and_nothing_else(run):
+    text = Path(run["report"]).with_name("methods.txt").read_text()
+    for done in (
+        "4 scans of 4 patients",
+        "2-fold",
+        "1 epoch of 300 steps",
+        "“a” and “b”",
+        "Phantoms",
+    ):
+        assert done in text
+    # One epoch mines nothing, and four patients have no interval and no groups.
+    assert not re.search("mined|pasted|bootstrap|permutation|early stopping|chosen among", text)
+
+
 def test_the_report_is_whole_in_a_browser_with_no_other_file(run, chromium):
     quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     with sync_playwright() as playwright:
@@ -70,6 +106,9 @@ def test_the_report_is_whole_in_a_browser_with_no_other_file(run, chromium):
         page.goto(Path(run["report"]).as_uri())
 
         assert requests == [page.url]
+        assert page.inner_text("h1") == "tiny"
+        assert "4 patients with nodules" in page.inner_text("#small")
+        assert re.search(r"phantom-\d-0, slice \d+", page.inner_text(".hits figcaption"))
         assert page.inner_text("#cpm") == f"CPM {run['metrics']['cpm']:.3f}"
         assert page.inner_text(".warning") == "Phantoms <script>alert(1)</script>"
         assert page.locator("#scans tbody tr").count() == 4

@@ -34,6 +34,7 @@ def test_a_sweep_survives_a_diverging_rate_and_reuses_what_it_can(phantoms, tmp_
     assert executed(run)[:3] == ["index", "train-rfcn-holdout-0.03", "train-rfcn-holdout-1e-09"]
     (member,) = Bundle.load(Path(run["model"])).of(DetectionCard).card.members
     assert member.validation_score == max(event["score"] for event in events(tmp_path, "validated"))
+    assert "chosen among" in Path(run["report"]).with_name("methods.txt").read_text()
     assert "diverged by step" in Path(run["report"]).read_text()
 
 

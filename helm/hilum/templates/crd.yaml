@@ -782,7 +782,7 @@ spec:
                         description: "Refine the ensemble's outline with the graph cut. Default: false."
                   lungBaselines:
                     type: boolean
-                    description: 'Also score thresholding and the graph cut as baselines, if there is one label and `intensities` is `ct`. Default: true.'
+                    description: 'Also score thresholding and the graph cut as baselines, if there is one label, its masks are of lungs, and `intensities` is `ct`. Default: true.'
                 x-kubernetes-validations:
                 - rule: '!has(self.ensemble) || has(self.models) && self.ensemble.members.all(n, self.models.exists(m, (has(m.name) ? m.name : "db-unet") == n))'
                   message: ensemble.members must name models

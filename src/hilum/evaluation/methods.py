@@ -103,8 +103,8 @@ def _describe_split(test_set: TestSet) -> Iterator[str]:
         yield f"The data were split by patient into {join_words(sets)}."
         return
     yield (
-        f"The data were split by patient for {folds}-fold cross-validation, in which each fold kept "
-        "validation patients apart from its training and test patients."
+        f"The data were split by patient for {folds}-fold cross-validation, in which each fold "
+        "kept validation patients apart from its training and test patients."
     )
     if manifest.partial:
         tested = _list_accepted(test_set, (case.id for case in test_set.cases))

@@ -36,4 +36,7 @@ def describe_dice(labels: int) -> str:
     over = (
         "over the labels that either mask had and then over scans" if labels > 1 else "over scans"
     )
-    return f"The primary measure was the Dice coefficient on each scan's own grid, averaged {over}."
+    return (
+        f"The primary measure was the Dice coefficient on each scan's own grid, averaged {over}. "
+        "It was 1 where both masks were empty."
+    )
