@@ -78,6 +78,20 @@ def test_numbers_are_banded_unless_they_are_codes():
     assert grouped("Sex", ["M", "male", "f", "F"]) == ["male", "male", "female", "female"]
 
 
+@pytest.mark.parametrize("form", ["{:,.1f}", "{:.4e}", "{:_.1f}", "{:_.0f}"])
+@pytest.mark.parametrize("marks", [{"_": " "}, {",": ".", ".": ",", "_": "'"}])
+def test_a_number_is_read_however_it_is_written(form, marks):
+    doses = range(700, 3000, 110)
+    written = [form.format(dose).translate(str.maketrans(marks)) for dose in doses]
+    assert grouped("dose", written) == grouped("dose", doses) is not None
+
+
+@pytest.mark.parametrize("mark", ",.")
+def test_a_mark_that_may_separate_thousands_is_not_guessed(mark):
+    assert grouped("dose", [f"{n:_}".replace("_", mark) for n in range(700, 3000, 110)]) is None
+    assert grouped("pitch", [f"0{mark}625", f"1{mark}250"] * 5)[:2] == ["0.625", "1.25"]
+
+
 def test_groups_are_listed_in_their_natural_order():
     bands = [band_thickness(mm) for mm in (0.625, 1.25, 2.5, 5)]
     assert band_thickness(1.0000001) == bands[0]

@@ -58,7 +58,11 @@ def labels(
     )
     notes = [*manifest.notes, *(f"{s.title} is refused: {s.refusal}." for s in scans if s.refusal)]
     page = render_page(
-        TEMPLATES / "labels.html", source=manifest.source, summary=summary, notes=notes, scans=scans
+        TEMPLATES / "labels.html",
+        source=manifest.source,
+        summary=summary,
+        notes=manifest.notes,
+        scans=scans,
     )
     files = {
         "labels.html": page,

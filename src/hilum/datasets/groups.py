@@ -24,7 +24,7 @@ from hilum.datasets.bands import (
 from hilum.datasets.manifest import Case, Manifest
 from hilum.datasets.redaction import Redactor
 from hilum.errors import RefusalError, list_few
-from hilum.formats.further_columns import read_further_cells
+from hilum.formats.further_columns import has_unclear_marks, parse_number, read_further_cells
 from hilum.formats.patient_columns import DOUBTFUL_HEADER
 from hilum.formats.source_tables import SCAN_LISTS, SourceTables
 from hilum.formats.tables import normalise_column, read_table
@@ -55,7 +55,6 @@ AGE_CELL = re.compile(
     r"[>≥]?=? ?(\d+(?:[.,]\d+)?) ?(?:\+|y\w*|j\w*|a\w*|([mwd])\w*)?", re.IGNORECASE
 )
 PER_YEAR = {"m": 12, "w": 52, "d": 365}
-NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d+)?")
 DATE = re.compile(
     r"\b\d{1,4}([-./ ])(\d\d?|[^\W\d]{3,9})\1\d{2,4}(\b|T)|\b(19|20)\d\d[01]\d[0-3]\d"
     r"|[^\W\d]{3,9}\.? \d\d?, \d{4}"
@@ -93,10 +92,12 @@ def assign_groups(manifest: Manifest) -> list[str]:
         for title, cell in case.cells.items():
             columns[titles.setdefault(normalise_column(title), title)][scan] = cell
 
-    private, surplus = [], []
+    private, unclear, surplus = [], [], []
     for title, cells in columns.items():
         if len(groups) >= MOST_COLUMNS:
             surplus.append(title)
+        elif has_unclear_marks(cells.values()):
+            unclear.append(title)
         elif own := _group_column(manifest, title, cells):
             groups[title] = dict.fromkeys(cases, NOT_GIVEN) | own
         else:
@@ -105,6 +106,7 @@ def assign_groups(manifest: Manifest) -> list[str]:
         case.groups = {title: own[scan] for title, own in groups.items() if own.get(scan)}
     causes = {
         "as they may identify a patient or few patients share their values": private,
+        "as a number such as 1,250 may have a decimal mark or a thousands separator": unclear,
         f"as the limit is {MOST_COLUMNS}": surplus,
     }
     return [
@@ -124,7 +126,7 @@ def _group_column(manifest: Manifest, title: str, cells: Cells) -> Cells | None:
         return ages
     if header.endswith(("sex", "gender")):
         cells = {scan: SEXES.get(cell.casefold(), cell) for scan, cell in cells.items()}
-    numbers = {s: float(c.replace(",", ".")) for s, c in cells.items() if NUMBER.fullmatch(c)}
+    numbers = {scan: n for scan, cell in cells.items() if (n := parse_number(cell)) is not None}
     is_numeric = len(numbers) > 0.8 * len(cells)
     is_code = is_familiar or bool(NUMBERING.fullmatch(header))
     if is_code or not is_numeric or len({*numbers.values()}) <= MOST_NUMBERED_GROUPS:

@@ -9,6 +9,10 @@ from hilum.formats.tables import Table, normalise_column
 
 LONGEST_TITLE = 60
 BLANK = re.compile(r"[-–—.?/ ]*|#?n/?a|n\.a\.|nan|null|unknown|missing", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d+)?([eE][-+]?\d\d?)?")
+# A space or apostrophe before three digits, or a mark that another kind of mark follows.
+THOUSANDS = re.compile(r"(?<=\d)(?:[ '’](?=\d{3})|,(?=\d{3}[\d,]*\.\d)|\.(?=\d{3}[\d.]*,\d))")
+MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_further_cells(
@@ -25,6 +29,19 @@ def read_further_cells(
             if not BLANK.fullmatch(cell):
                 row[title] = cell
     return rows
+
+
+def parse_number(cell: str) -> float | None:
+    text = THOUSANDS.sub("", unicodedata.normalize("NFKC", cell))
+    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
+
+
+def has_unclear_marks(cells: Collection[str]) -> bool:
+    """Tell whether the column's 1,250, or its 1.250 beside 950, may be over a thousand."""
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    if not marked or not all(map(MAY_BE_THOUSANDS.fullmatch, marked)):
+        return False
+    return "," in marked[0] or any(len(cell) == 3 and cell.isdecimal() for cell in cells)
 
 
 def _tidy(text: str) -> str:

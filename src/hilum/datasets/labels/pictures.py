@@ -14,9 +14,10 @@ from hilum.datasets.manifest import Case, ScanRecord
 from hilum.datasets.redaction import redact_case_errors
 from hilum.errors import RefusalError
 from hilum.formats.findings import UNMEASURED_DIAMETER_MM
-from hilum.imaging.io.reading import read_ct
+from hilum.imaging.io.reading import read_ct_volume
 from hilum.imaging.planes import AXIAL, CORONAL, Plane, encode_jpeg
 from hilum.imaging.resampling import compute_world_bounds
+from hilum.imaging.volume import Volume
 from hilum.settings import read_settings
 from hilum.store import Store
 from hilum.telemetry import log_progress
@@ -31,11 +32,14 @@ COLOURS = {"nodule": "#3ddc84", "rejected": "#ff5c5c", "excluded": "#ffb300"}
 class PicturedLabel:
     role: str
     row: list[float]  # x, y, z and diameter
+    slice: int
     views: list[str]  # data URIs of the whole slice, and of axial and coronal close-ups
 
 
 @dataclass
 class PicturedScan:
+    id: str
+    patient: str
     title: str
     refusal: str | None
     labels: list[PicturedLabel] = field(default_factory=list)
@@ -46,19 +50,20 @@ def picture_labels(source: Store, cases: Sequence[Case]) -> list[PicturedScan]:
     """Picture the findings of one scan at a time. A scan that has none is not read."""
     scans = []
     for case in cases:
-        scans.append(scan := PicturedScan(case.title, case.refusal))
+        scans.append(scan := PicturedScan(case.id, case.patient, case.title, case.refusal))
         findings = {"nodule": case.nodules, "rejected": case.rejected, "excluded": case.excluded}
         if any(findings.values()) and not case.refusal:
             try:
-                image = _read(source, case)
+                volume = _read(source, case)
             except RefusalError as refusal:
                 scan.refusal = str(refusal)
             else:
+                image = volume.image
                 bounds_mm = np.array(compute_world_bounds(image))
                 record = ScanRecord(bounds_mm=bounds_mm.tolist(), spacing_mm=image.GetSpacing())
                 scan.refusal = describe_nodules_outside(case.findings.nodules, record)
                 scan.labels = [
-                    PicturedLabel(role, row, _render_views(image, row, COLOURS[role]))
+                    _picture(volume, role, row)
                     for role, rows in findings.items()
                     for row in sorted(rows, key=_rank)[: MOST_PICTURES[role]]
                 ]
@@ -67,17 +72,23 @@ def picture_labels(source: Store, cases: Sequence[Case]) -> list[PicturedScan]:
     return scans
 
 
+def _picture(volume: Volume, role: str, row: list[float]) -> PicturedLabel:
+    assert volume.slice_numbers, "the CT reader numbers them"
+    number = volume.slice_numbers.find(np.array(row[:3]))
+    return PicturedLabel(role, row, number, _render_views(volume.image, row, COLOURS[role]))
+
+
 def _rank(row: list[float]) -> tuple[bool, float]:
     """Put measured findings first, from the largest to the smallest."""
     return row[3] == UNMEASURED_DIAMETER_MM, -row[3]
 
 
-def _read(source: Store, case: Case) -> sitk.Image:
+def _read(source: Store, case: Case) -> Volume:
     with (
         redact_case_errors(case.private_words),
         fetch_case_files(source, case, read_settings().scratch) as paths,
     ):
-        return read_ct(paths)[0]
+        return read_ct_volume(paths)
 
 
 def _render_views(image: sitk.Image, row: list[float], colour: str) -> list[str]:
