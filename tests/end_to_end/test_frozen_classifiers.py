@@ -99,6 +99,14 @@ def test_attention_finds_the_two_slices_that_the_mean_drowns(tmp_path, chromium)
     assert (row["label"], row["deciding_slices"]) == ("ill", rows[0]["deciding_slices"])
 
 
+def test_the_methods_paragraph_of_frozen_members_claims_no_training(honest):
+    text = Path(honest.report).with_name("methods.txt").read_text()
+    assert "random weights, kept frozen" in text
+    assert [word for word in ("epoch", "AdamW", "augmented", "volume") if word in text] == []
+    figures = {file.name for file in Path(honest.report).with_name("figures").iterdir()}
+    assert figures == {"roc.svg", "reliability.svg"}
+
+
 def test_a_model_that_needs_the_lungs_gets_no_warning(honest, chromium):
     shortcuts = honest.metrics["shortcuts"]
     assert honest.metrics["accuracy"] >= 0.95

@@ -11,7 +11,7 @@ LONGEST_TITLE = 60
 BLANK = re.compile(r"[-–—.?/ ]*|#?n/?a|n\.a\.|nan|null|unknown|missing", re.IGNORECASE)
 NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d+)?([eE][-+]?\d\d?)?")
 # A space or apostrophe before three digits, or a mark that another kind of mark follows.
-THOUSANDS = re.compile(r"(?<=\d)(?:[ '’](?=\d{3})|,(?=\d{3}[\d,]*\.\d)|\.(?=\d{3}[\d.]*,\d))")
+THOUSANDS = re.compile(r"(?<=\d)(?:[ '\u2019](?=\d{3})|,(?=\d{3}[\d,]*\.\d)|\.(?=\d{3}[\d.]*,\d))")
 MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 

@@ -9,7 +9,7 @@ from hilum.evaluation.test_set import TestSet
 from hilum.tasks.classification.evaluation import Results
 from hilum.tasks.classification.overlays import as_jpeg_uri, draw_overlay
 from hilum.tasks.classification.pooling import are_familiar, find_deciding_slices
-from hilum.tasks.classification.slice_index import slice_path
+from hilum.tasks.classification.slice_index import name_slice
 from hilum.tasks.classification.slices import PreparedSlices
 from hilum.worker.scans import PreparedScans
 
@@ -17,7 +17,9 @@ SHOWN = 12
 
 
 class Shown(NamedTuple):
-    name: str
+    patient: str
+    scan: str
+    slice: str | None  # None for a whole scan, or a picture that stands alone
     truth: str | None
     called: str
     probability: float
@@ -71,11 +73,20 @@ def _show(test_set: TestSet, results: Results, answer: Answer) -> Shown:
     case, names = answer.case, [*test_set.records[answer.case.id].slices]
     if answer.number is None:
         weights = results[case.id].pool()[1]
-        name, numbers = case.id, find_deciding_slices(weights)
+        name, numbers = None, find_deciding_slices(weights)
         attention = {names[n]: float(weights[n]) for n in numbers}
     else:
-        name, numbers, attention = slice_path(case, names[answer.number]), [answer.number], {}
+        name, numbers, attention = name_slice(case, names[answer.number]), [answer.number], {}
     with PreparedScans(test_set.context).fetch_temporarily(case.id) as folder:
         images = np.array(PreparedSlices.open(folder).pixels[numbers])
     pictures = [as_jpeg_uri(draw_overlay(pixels)) for pixels in images]
-    return Shown(name, case.label, answer.called, answer.probability, pictures, attention)
+    return Shown(
+        case.patient,
+        case.id,
+        name,
+        case.label,
+        answer.called,
+        answer.probability,
+        pictures,
+        attention,
+    )

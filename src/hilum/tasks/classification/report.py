@@ -1,6 +1,6 @@
 """The report of a classification run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from hilum.evaluation.test_set import TestSet
 from hilum.formats.tables import write_table
+from hilum.imaging.io.image_names import is_image
 from hilum.report.context import ReportContext
 from hilum.report.pages import render_report
 from hilum.scoring.classes import (
@@ -19,7 +20,7 @@ from hilum.scoring.classes import (
     score_classes,
 )
 from hilum.scoring.paired import Comparison, compare_means
-from hilum.spec.classification import AVERAGE
+from hilum.spec.classification import AVERAGE, Classification
 from hilum.spec.models import ENSEMBLE
 from hilum.task import Reporter
 from hilum.tasks.classification.card import FoldFusion
@@ -32,12 +33,18 @@ from hilum.tasks.classification.evaluation import (
     predict_slices,
 )
 from hilum.tasks.classification.galleries import show_decisions, show_mistakes
+from hilum.tasks.classification.methods_text import (
+    describe_accuracy,
+    describe_classifiers,
+    describe_fusion,
+)
 from hilum.tasks.classification.plan import PLAN
 from hilum.tasks.classification.plots import plot_reliability, plot_roc
 from hilum.tasks.classification.pooling import SliceResults, are_familiar
 from hilum.tasks.classification.prediction import ClassPrediction, name_label
 from hilum.tasks.classification.shortcuts import SHORTCUTS_FILE, Shortcuts, Trials, judge_shortcuts
 from hilum.tasks.classification.slice_index import find_duplicate_slices, slice_path
+from hilum.training.history import SweepEntry
 
 HEADLINE = {"accuracy", "accuracy_ci", "sensitivity", "specificity", "auc"}
 TEMPLATE = Path(__file__).with_name("templates") / "classification.html"
@@ -59,7 +66,6 @@ class ClassificationReport:
     shortcuts: Shortcuts | None
     fusions: list[FoldFusion]
     copies: list[tuple[str, ...]]  # pairs of identical images in different sets
-    refused_test_scans: int
 
 
 class ClassificationReporter(Reporter[SliceResults]):
@@ -96,7 +102,6 @@ class ClassificationReporter(Reporter[SliceResults]):
             shortcuts=judge_shortcuts(trials, classes),
             fusions=list_fusions(test_set),
             copies=_list_copies(test_set),
-            refused_test_scans=sum(map(test_set.is_refused, test_set.cases)),
         )
         _save_predictions(test_set, final)
         levels = [unit, SCAN, PATIENT, SLICE] if has_stacks else [unit, PATIENT]
@@ -115,7 +120,18 @@ class ClassificationReporter(Reporter[SliceResults]):
             decisions=show_decisions(test_set, final),
             trial_pictures=trials[0].pictures if trials else [],
         )
-        return page, _metrics(report)
+        return page, _metrics(report) | {"refused_test_scans": run.refused_test_scans}
+
+    def describe_models(self, test_set: TestSet, trainings: Sequence[SweepEntry]) -> Iterable[str]:
+        firsts = (key for case in test_set.manifest.cases.values() for key in case.files[:1])
+        settings = test_set.context.spec.block(Classification)
+        return describe_classifiers(settings, has_volumes=not all(map(is_image, firsts)))
+
+    def describe_final_model(self, test_set: TestSet) -> Iterable[str]:
+        return describe_fusion(test_set.context.spec.block(Classification), list_fusions(test_set))
+
+    def describe_scoring(self, test_set: TestSet) -> Iterable[str]:
+        return describe_accuracy(by_scan=is_judged_by_scan(test_set))
 
 
 REPORTER = ClassificationReporter()
@@ -188,6 +204,5 @@ def _metrics(report: ClassificationReport) -> dict[str, Any]:
         "shortcuts": report.shortcuts and report.shortcuts.model_dump(),
         "layers": {f.fold: [choice.model_dump() for choice in f.layers] for f in report.fusions},
         "identical_images": len(report.copies),
-        "refused_test_scans": report.refused_test_scans,
         "models": {name: dump(scores, HEADLINE) for name, scores in report.models.items()},
     }

@@ -28,13 +28,20 @@ class Panel:
         return [as_jpeg_uri(draw_overlay(pixels, heat, lesion)) for heat in heats]
 
 
-def render(run: TrainingRun, panels: list[Panel], spec_uri: str, store_uri: str) -> str:
+def render(
+    run: TrainingRun,
+    panels: list[Panel],
+    patients: Mapping[str, str],
+    spec_uri: str,
+    store_uri: str,
+) -> str:
     namespace = ["--namespace", run.metadata.namespace] if run.metadata.namespace else []
     patch = ["kubectl", "patch", "trainingrun", run.metadata.name, *namespace, "--type=merge"]
     return render_page(
         Path(__file__).with_name("templates") / "review.html",
         run=run,
         panels=panels,
+        patients=patients,
         has_folds=any(panel.fold != "holdout" for panel in panels),
         patch_command=shlex.join(patch),
         run_command=shlex.join(["hilum", "run", spec_uri, "--store", store_uri]),

@@ -19,6 +19,11 @@ class SliceRef(NamedTuple):
     digest: str  # empty if the case is refused
 
 
+def name_slice(case: Case, name: str) -> str | None:
+    """Return a slice's name for a caption, unless it is the whole case."""
+    return None if slice_path(case, name) == case.id else name
+
+
 def slice_path(case: Case, name: str) -> str:
     if not is_image(case.files[0]):
         return f"{case.id}#{name}"

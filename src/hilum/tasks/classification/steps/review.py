@@ -7,7 +7,7 @@ from hilum.spec.classification import Classification
 from hilum.tasks.classification.explanation import Explanation
 from hilum.tasks.classification.plan import explain_name
 from hilum.tasks.classification.review_page import Panel, render
-from hilum.tasks.classification.slice_index import EXPLANATION_FILE, HEAT_FILE
+from hilum.tasks.classification.slice_index import EXPLANATION_FILE, HEAT_FILE, list_slices
 from hilum.worker.context import Context
 
 PAGE = "review.html"
@@ -17,7 +17,12 @@ def review(context: Context) -> None:
     folds = [fold.name for fold in context.manifest.folds]
     models = context.spec.block(Classification).final_members
     panels = [_panel(context, model, fold) for fold in folds for model in models]
-    page = render(context.folder.run(), panels, context.folder.spec_uri, context.store.uri)
+    patients = {
+        one.name: one.case.patient for one in list_slices(context, [*context.manifest.cases])
+    }
+    page = render(
+        context.folder.run(), panels, patients, context.folder.spec_uri, context.store.uri
+    )
     (context.output / PAGE).write_text(page, encoding="utf-8")
 
     files = context.results.upload(context.step.key, context.output)
