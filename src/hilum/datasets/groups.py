@@ -49,15 +49,17 @@ PERSONAL_WORD = re.compile(
     r"|\w*birth\w*|born|dob|yob|geb(urt\w*)?|naissance|nacimiento|\w*ad+res+e?|street|zip(code)?"
     r"|post(al)?(code)?|plz|\w*phone|e?mail|ssn|insurance|comments?|notes?|remarks?"
 )
-NUMBERING = re.compile(r".*(id|no|nr|num|number|nummer|code|key|index|row)")
+NUMBERING = re.compile(r"(?:.* )?(?:u?id|no|num|code|key|row|\w*(?:nr|number|nummer))|index")
 AGE = re.compile(r"(patient'?s?)?([aâ]ge|alter|edad|leeftijd)(at\w+|in|y|yrs?|years?|inyears)?")
 AGE_CELL = re.compile(
     r"[>≥]?=? ?(\d+(?:[.,]\d+)?) ?(?:\+|y\w*|j\w*|a\w*|([mwd])\w*)?", re.IGNORECASE
 )
 PER_YEAR = {"m": 12, "w": 52, "d": 365}
+MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 DATE = re.compile(
-    r"\b\d{1,4}([-./ ])(\d\d?|[^\W\d]{3,9})\1\d{2,4}(\b|T)|\b(19|20)\d\d[01]\d[0-3]\d"
-    r"|[^\W\d]{3,9}\.? \d\d?, \d{4}"
+    rf"\b\d{{1,4}}([-./ ])(\d\d?|{MONTH})\1\d{{2,4}}(\b|T)|\b(19|20)\d\d[01]\d[0-3]\d"
+    rf"|{MONTH} \d\d?, \d{{4}}",
+    re.IGNORECASE,
 )
 SEXES = {"m": "male", "male": "male", "f": "female", "female": "female"}
 
@@ -128,7 +130,7 @@ def _group_column(manifest: Manifest, title: str, cells: Cells) -> Cells | None:
         cells = {scan: SEXES.get(cell.casefold(), cell) for scan, cell in cells.items()}
     numbers = {scan: n for scan, cell in cells.items() if (n := parse_number(cell)) is not None}
     is_numeric = len(numbers) > 0.8 * len(cells)
-    is_code = is_familiar or bool(NUMBERING.fullmatch(header))
+    is_code = is_familiar or bool(NUMBERING.fullmatch(" ".join(_split_words(title))))
     if is_code or not is_numeric or len({*numbers.values()}) <= MOST_NUMBERED_GROUPS:
         named = _unify_spelling(cells | {scan: f"{n:.15g}" for scan, n in numbers.items()})
         sharing = SHARING_IF_FAMILIAR if is_familiar else SHARING_OTHERWISE
@@ -141,10 +143,13 @@ def _group_column(manifest: Manifest, title: str, cells: Cells) -> Cells | None:
     return {scan: band_number(number, edges) for scan, number in numbers.items()}
 
 
+def _split_words(title: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
+
+
 def _is_personal(title: str) -> bool:
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
     is_doubtful = DOUBTFUL_HEADER.fullmatch(normalise_column(title))
-    return bool(is_doubtful or any(map(PERSONAL_WORD.fullmatch, words)))
+    return bool(is_doubtful or any(map(PERSONAL_WORD.fullmatch, _split_words(title))))
 
 
 def _are_most(pattern: re.Pattern[str], cells: Collection[str]) -> bool:

@@ -20,7 +20,7 @@ def describe_classifiers(settings: Classification, *, has_volumes: bool) -> Iter
         yield f"Up to {preprocessing.most_slices} slices{lesion} were taken from each volume."
     hidden = ", and masked to the body" * preprocessing.body_mask
     if preprocessing.lung_mask:
-        hidden = f", and blanked outside {describe_lung_mask(preprocessing)}"
+        hidden = f", and blanked outside {describe_lung_mask(preprocessing)} if it was plausible"
     side = preprocessing.size_pixels
     yield f"Slices were fitted into {side} × {side} pixels{hidden}."
     yield from map(_describe_classifier, settings.models)
