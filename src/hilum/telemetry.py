@@ -63,14 +63,16 @@ def log_progress(activity: str, done: int, total: int, **details: object) -> Non
     log.info("progress", activity=activity, done=done, total=total, **details)
 
 
-def track(activity: str, items: Iterable[ItemT], total: int, begun: int = 0) -> Iterator[ItemT]:
-    """Yield the items, and log progress after the first, the last and once a second between."""
-    report_at = 0.0
+def track(
+    activity: str, items: Iterable[ItemT], total: int, begun: int = 0, quiet_s: float = 0
+) -> Iterator[ItemT]:
+    """Yield the items, and log progress once a second. Work that ends in `quiet_s` logs none."""
+    report_at, has_reported = time.monotonic() + quiet_s, False
     for done, item in enumerate(items, begun + 1):
         yield item
-        if done == total or time.monotonic() >= report_at:
+        if time.monotonic() >= report_at or (has_reported and done == total):
             log_progress(activity, done, total)
-            report_at = time.monotonic() + REPORT_EVERY_S
+            report_at, has_reported = time.monotonic() + REPORT_EVERY_S, True
 
 
 def parse_event(line: str) -> Event | None:

@@ -1,3 +1,4 @@
+import threading
 from contextlib import suppress
 
 import pytest
@@ -6,6 +7,7 @@ from hilum.errors import HilumError
 from hilum.pipeline.results import DamagedError, ResultStore
 from hilum.pipeline.summaries import TrainSummary
 from hilum.store import open_store
+from tests.support.s3_proxy import proxied
 
 
 @pytest.fixture
@@ -50,3 +52,21 @@ def test_no_byte_of_a_result_can_be_changed_or_lost_unnoticed(results, tmp_path)
             path.write_bytes(damaged)
             with suppress(DamagedError):
                 assert ResultStore(results.store).find("step") == whole
+
+
+def test_a_bucket_gets_a_results_files_together_and_in_one_request_each(
+    bucket, monkeypatch, tmp_path
+):
+    together, names = threading.Barrier(3, timeout=30), ["a.bin", "b.bin", "c.bin"]
+    for name in names:
+        (tmp_path / name).write_text(name)
+
+    def wait_for_the_others(request):
+        if request.path.endswith(".bin"):
+            together.wait()
+
+    with proxied(monkeypatch) as proxy:
+        proxy.interfere = wait_for_the_others
+        files = ResultStore(store := open_store(bucket)).upload("step", tmp_path)
+        assert (files.fetch(store, tmp_path / "copy") / "b.bin").read_text() == "b.bin"
+    assert [r.method for r in proxy.requests if r.path.endswith("b.bin")] == ["PUT", "GET"]

@@ -80,3 +80,13 @@ def test_files_that_need_more_than_a_usual_header_get_it_even_if_they_come_later
 @pytest.mark.parametrize("folder", ["awkward", "two_kernels", "structure_set", "outlines/seg"])
 def test_real_series_are_found_as_from_whole_files(real_data, folder):
     assert index(real_data / folder)[0] == index_whole_files(real_data / folder)
+
+
+def test_a_metaimage_header_is_read_once(bucket, proxy, tmp_path):
+    sitk.WriteImage(noise(), tmp_path / "ct.mhd")
+    import_files([str(tmp_path)], open_store(bucket))
+    proxy.requests.clear()
+    cases, known = index(bucket)
+    assert index(bucket, known)[0] == cases
+    assert cases[0]["files"] == ["ct.mhd", "ct.raw"]
+    assert [request.path.endswith("ct.mhd") for request in proxy.requests].count(True) == 1

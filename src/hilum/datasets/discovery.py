@@ -45,6 +45,7 @@ class FileMetadata(BaseModel):
     header: Header | None = None
     header_version: int = 1
     fingerprint: str | None = None
+    data_file: str | None = None  # that a MetaImage or NRRD header names; empty if it names none
     parsed: dict[str, JsonValue] | None = None  # what annotation readers made of it, by parser
 
     def is_current_for(self, entry: Entry) -> bool:
@@ -103,10 +104,16 @@ def read_metadata(
     """Return the metadata of `entries`, reading only the files that are new or changed."""
 
     def read_one(entry: Entry) -> FileMetadata:
-        if entry.key in known and known[entry.key].is_current_for(entry):
-            return known[entry.key]
-        if scan_suffix(entry.key) or _is_data_file(entry.key):
-            return FileMetadata(stamp=entry.stamp)
+        is_known = entry.key in known and known[entry.key].is_current_for(entry)
+        metadata = known[entry.key] if is_known else FileMetadata(stamp=entry.stamp)
+        suffix = scan_suffix(entry.key) or ""
+        if suffix in TEXT_HEADER_SUFFIXES and metadata.data_file is None:
+            start, sha256 = source.peek(entry, HEADER_BYTES)
+            metadata.fingerprint = sha256 or metadata.fingerprint
+            with suppress(RefusalError):  # `build_file_case` gives it to the scan
+                metadata.data_file = read_text_header(suffix, start).data_file or ""
+        if is_known or suffix or _is_data_file(entry.key):
+            return metadata
         start, sha256 = source.peek(entry, USUAL_HEADER_BYTES)
         parse = read_header if len(start) < USUAL_HEADER_BYTES else read_header_alone
         try:
@@ -204,7 +211,9 @@ def build_file_case(source: Store, key: str, files: dict[str, FileMetadata]) -> 
     case = _build_case(path.name[: -len(suffix)], [key])
     if suffix in TEXT_HEADER_SUFFIXES:
         try:
-            if name := read_text_header(suffix, source.read(key, HEADER_BYTES)).data_file:
+            if key not in files or (name := files[key].data_file) is None:
+                name = read_text_header(suffix, source.read(key, HEADER_BYTES)).data_file
+            if name:
                 case.files.append(_find_data_file(source, path.with_name(name), files))
         except RefusalError as refusal:
             case.refusal = str(refusal)

@@ -17,10 +17,10 @@ from hilum.settings import read_settings
 from hilum.spec.run import RunSpec
 from hilum.steps.preprocess import list_prepared_keys, prepare_case
 from hilum.store import Store, open_store
+from hilum.store.requests import map_requests
 from hilum.task import Preparer, find_task
 from hilum.telemetry import log_progress
 from hilum.training.stopwatch import cpu_seconds
-from hilum.worker.requests import map_requests
 from hilum.worker.source_files import count_source_bytes
 from hilum.worker.streaming import SHARE_FOR_SCANS, count_readers, window_sizes
 

@@ -19,6 +19,7 @@ from hilum.errors import HilumError
 from hilum.pipeline.step import digest
 from hilum.store import Store
 from hilum.store.folder import hash_file
+from hilum.store.requests import map_requests
 
 # Checkpoints lie in the step's folder until it has a result.
 CHECKPOINT = re.compile(r"checkpoint-(?P<number>\d+)-(?P<sha256>[0-9a-f]{64})\.safetensors")
@@ -145,8 +146,11 @@ class ResultStore:
         files = AttemptFiles(prefix=f"{key}/{uuid.uuid4().hex[:12]}", sha256=hashes)
         if hashes:  # first, so that gc can tell what a killed attempt wrote from anything else
             self.store.write(files.list_key, dump_with_checksum(files.list_key, files))
-        for name in hashes:
+
+        def send(name: str) -> None:
             self.store.upload(files.key(name), folder / name)
+
+        map_requests(self.store, "storing files", send, list(hashes))
         return files
 
     def publish(self, key: str, summary: BaseModel, files: AttemptFiles) -> None:

@@ -15,6 +15,7 @@ from hilum.models.bundle import FILE_NAME, Bundle
 from hilum.pipeline.results import ResultStore
 from hilum.runs.folder import RunFolder
 from hilum.store.folder import hash_file
+from hilum.store.requests import map_requests
 
 # The steps whose files are for people. Of two files with one name, the earlier step's keeps it.
 OUTPUT_STEPS = ("collect", "evaluate", "ensemble", "review")
@@ -45,11 +46,17 @@ def export_run(folder: RunFolder, target: Path) -> list[str]:
 
 def _copy_files(results: ResultStore, step: str, key: str, draft: Path) -> None:
     files = results[key].files
-    for name in files.sha256.keys() - {FILE_NAME}:
-        copy = draft / (f"{step}-{name}" if (draft / name).exists() else name)
-        copy.parent.mkdir(parents=True, exist_ok=True)
+    copies = {
+        name: draft / (f"{step}-{name}" if (draft / name).exists() else name)
+        for name in files.sha256.keys() - {FILE_NAME}
+    }
+
+    def copy(name: str) -> None:
+        copies[name].parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=draft.parent) as scratch:
-            shutil.copyfile(files.fetch(results.store, Path(scratch), name) / name, copy)
+            shutil.copyfile(files.fetch(results.store, Path(scratch), name) / name, copies[name])
+
+    map_requests(results.store, "exporting files", copy, list(copies))
 
 
 def _collect_provenance(folder: RunFolder, results: ResultStore, model: Path) -> dict[str, Any]:

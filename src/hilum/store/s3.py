@@ -168,7 +168,10 @@ class S3Store(Store):
             self._is_proven = True
 
     def upload(self, key: str, path: Path) -> None:
-        self._request(key, lambda: self._client.upload_file(str(path), **self._place(key)))
+        if path.stat().st_size < PART_BYTES:  # boto3's own transfer is slow to set up
+            self._put(key, path.read_bytes())
+        else:
+            self._request(key, lambda: self._client.upload_file(str(path), **self._place(key)))
 
     def stream(self, key: str, content: IO[bytes], size_bytes: int, *, replace: bool) -> bool:
         # boto3's own transfers can neither outlast an outage nor insist that a key is absent.

@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hilum.datasets.manifest import Case, ScanRecord
+from hilum.store.requests import is_bucket, map_requests
 from hilum.worker.context import Context
-from hilum.worker.requests import is_bucket, map_requests
 
 PARALLEL_FETCHES = 4
 STAGED = "staged"

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 
 from hilum.datasets.manifest import ScanRecord
 from hilum.pipeline.packs import PackWriter, list_packs
+from hilum.store.requests import is_bucket, map_requests
 from hilum.telemetry import track
 from hilum.worker.context import Context
-from hilum.worker.requests import is_bucket, map_requests
 
 FEWEST_SCANS_TO_PACK = 200
 MOST_PACKED_BYTES = 1 << 20  # of one scan

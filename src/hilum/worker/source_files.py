@@ -10,7 +10,7 @@ from hilum.datasets.manifest import Case, Manifest
 from hilum.datasets.redaction import redact_case_errors
 from hilum.errors import HilumError
 from hilum.store import Entry, Store, open_store
-from hilum.worker.requests import is_bucket
+from hilum.store.requests import is_bucket
 
 # Small scans are downloaded together, up to these limits.
 GROUP_BYTES, GROUP_SCANS = 16 << 20, 256

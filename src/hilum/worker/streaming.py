@@ -13,9 +13,9 @@ from hilum.imaging.prepared import ScanOpener, skip_prefetch
 from hilum.pipeline.step import Step
 from hilum.settings import read_settings
 from hilum.spec.run import RunSpec
+from hilum.store.requests import is_bucket
 from hilum.telemetry import log
 from hilum.worker.context import Context
-from hilum.worker.requests import is_bucket
 from hilum.worker.scan_cache import ScanCache, Slot, open_mapped
 from hilum.worker.scan_fetcher import Fetcher
 from hilum.worker.scans import PreparedScans

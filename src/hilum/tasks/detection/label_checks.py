@@ -12,6 +12,7 @@ from hilum.datasets.coordinates import describe_nodules_outside, diagnose_coordi
 from hilum.datasets.manifest import Case, ScanRecord
 from hilum.imaging.geometry import Spheres
 from hilum.imaging.prepared import REGION_FILES, PreparedScan, Region
+from hilum.store.requests import map_requests
 from hilum.tasks.detection.masses import are_searched
 from hilum.worker.context import Context
 
@@ -30,8 +31,9 @@ def check_against_labels(
 
 def note_unsearched(context: Context, case: Case, record: ScanRecord) -> None:
     """Add a note on any annotated nodules that the lung mask leaves out."""
-    region = Region.open(context.scan_files.fetch(record, context.scratch, *REGION_FILES))
-    record.unsearched = np.flatnonzero(~are_searched(region, case.findings.nodules)).tolist()
+    with TemporaryDirectory(dir=context.scratch) as copy:
+        region = Region.open(context.scan_files.fetch(record, Path(copy), *REGION_FILES))
+        record.unsearched = np.flatnonzero(~are_searched(region, case.findings.nodules)).tolist()
     if count := len(record.unsearched):
         lie = "lies" if count == 1 else "lie"
         record.notes.append(f"{count} of its nodules {lie} outside the search region.")
@@ -42,8 +44,10 @@ def _check_table(context: Context, annotated: list[tuple[Case, ScanRecord]]) -> 
     table_refusal = diagnose_coordinates(_load_with_voxels(context, sample))
     for case, record in annotated:
         record.refusal = table_refusal or describe_nodules_outside(case.findings.nodules, record)
-        if not record.refusal:
-            note_unsearched(context, case, record)
+    accepted = [(case, record) for case, record in annotated if not record.refusal]
+    map_requests(
+        context.store, "checking labels", lambda one: note_unsearched(context, *one), accepted
+    )
 
 
 def _load_with_voxels(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from hilum.store import Store
+from hilum.store.base import Store
 from hilum.store.folder import FolderStore
-from hilum.telemetry import track
+from hilum.telemetry import REPORT_EVERY_S, track
 
 PARALLEL_REQUESTS = 16
 
@@ -25,10 +25,10 @@ def map_requests(
     items: Sequence[ItemT],
     at_once: int = PARALLEL_REQUESTS,
 ) -> list[ResponseT]:
-    """Return the response for each item, and report progress. Threads would slow a folder down."""
+    """Return the response for each item, and any slow progress. Threads would slow a folder."""
     pool = ThreadPoolExecutor(at_once)
     try:
         responses = pool.map(request, items) if is_bucket(store) else map(request, items)
-        return list(track(activity, responses, len(items)))
+        return list(track(activity, responses, len(items), quiet_s=REPORT_EVERY_S))
     finally:
         pool.shutdown(cancel_futures=True)
