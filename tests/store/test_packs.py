@@ -2,46 +2,53 @@
 
 import json
 import re
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest.mock import Mock
 from uuid import uuid4
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from hilum import load_model
 from hilum.datasets.importing.copying import import_files
 from hilum.errors import HilumError
 from hilum.estimates.space import ScanSpace
 from hilum.pipeline import packs
-from hilum.pipeline.results import DamagedError
+from hilum.pipeline.results import DamagedError, ResultStore
 from hilum.runs.folder import RunFolder, run_id
 from hilum.runs.gc.deletion import collect_garbage
 from hilum.runs.gc.retention import RetentionPolicy
 from hilum.runs.planner import index_step, make_plan
 from hilum.runs.status import RunStatus
 from hilum.spec.loading import load_run
+from hilum.steps import mask as masking
 from hilum.steps.index import index
 from hilum.steps.preprocess import preprocess
 from hilum.store import open_store
+from hilum.store.user_files import JOURNAL_FILE
 from hilum.tasks.classification.slices import PreparedSlices
 from hilum.telemetry import log_to
 from hilum.worker import shards
 from hilum.worker.context import Context
 from hilum.worker.scans import PreparedScans
-from tests.support.commands import ROOT
-from tests.support.slices import write_slice_table
+from tests.released.conftest import pins, released_store  # noqa: F401
+from tests.released.measuring import spec_file
+from tests.support.in_process import files_in, predict_here
+from tests.support.slices import SLICE_SETTINGS, write_slice_table
 
 ROWS = 60
-SETTINGS = ["classification.preprocessing.sizePixels=32", "resources.preprocessShards=2"]
+SETTINGS = [*SLICE_SETTINGS, "resources.preprocessShards=2"]
 
 
 class Run:
     """A classification run that has been indexed."""
 
     def __init__(self, source, store, scratch, name="slices"):
-        self.spec = load_run(ROOT / "jobs/classification-cpu.yaml", SETTINGS, str(source))
+        self.spec = load_run(spec_file("classification"), SETTINGS, str(source))
         self.folder = RunFolder(open_store(store), name, run_id(datetime.now(UTC), uuid4().hex[:8]))
         self._scratch = scratch
         self.folder.save_run(self.spec)
@@ -197,3 +204,45 @@ def test_a_source_in_a_bucket_costs_one_request_a_row_and_may_not_change(bucket,
     source.write(second, source.read(first))
     with pytest.raises(HilumError, match=f"{second} changed after it was indexed"):
         run.prepare()
+
+
+def test_a_lung_model_masks_packed_rows_once(run, source, monkeypatch):
+    run.prepare()
+    lungs = Mock(side_effect=lambda stack: np.ones(stack.shape, np.uint8))
+    monkeypatch.setattr(masking, "load_lung_model", lambda _: Mock(digest=lambda: "lungs"))
+    monkeypatch.setattr(masking, "load_masker", lambda *_: lungs)
+    last = run.plan().steps[-1]
+    for key in ("steps/mask/first", "steps/mask/second"):
+        masking.mask(run.context(last.model_copy(update={"key": key})))
+    assert (lungs.call_count, len(packed_scans(run))) == (ROWS, 2 * ROWS)
+
+    context = run.context(last.model_copy(update={"needs": last.needs | {"preprocess": key}}))
+    for scan, record in context.records.items():
+        with PreparedScans(context).fetch_temporarily(scan) as folder:
+            assert record.key.startswith("steps/mask/")
+            assert np.array_equal(
+                PreparedSlices.open(folder).pixels[0, 0], Image.open(source / scan)
+            )
+
+
+def test_packed_predictions_are_those_of_the_command(
+    pins,  # noqa: F811
+    released_store,  # noqa: F811
+    phantoms,
+    bucket,
+    tmp_path,
+    monkeypatch,
+):
+    monkeypatch.setattr(shards, "FEWEST_SCANS_TO_PACK", 2)
+    model, source = released_store / pins["models"]["detection"], tmp_path / "new"
+    for subset in ("subset0", "subset1"):
+        shutil.copytree(phantoms / subset, source / subset)
+    done = predict_here(model, source, bucket, "prediction.threshold=0.5")
+    assert len(list(ResultStore(store := open_store(bucket)).list_done(packs.PACKS))) > 3
+    assert not list(store.entries("steps/prepare"))
+
+    load_model(model).predict_to_folder(source, tmp_path / "out", threshold=0.5)
+    written = open_store(done.predictions)
+    expected = files_in(tmp_path / "out")
+    del expected[JOURNAL_FILE]
+    assert {entry.key: written.read(entry.key) for entry in written.entries()} == expected

@@ -3,6 +3,12 @@
 import numpy as np
 from PIL import Image
 
+# What the released classification spec needs to run on such a table.
+SLICE_SETTINGS = [
+    "classification.models=[{name: resnet, backbone: test_resnet, weights: random}]",
+    "split={}",
+]
+
 
 def write_slice_table(folder, rows, side=8, per_patient=10):
     """The slices numbered `rows`. A slice is the same in any table that has it."""
