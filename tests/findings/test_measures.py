@@ -48,7 +48,9 @@ def test_the_slice_is_numbered_as_a_viewer_shows_it(tmp_path):
     names = "up.nii.gz", "down.nii.gz", "series", "frames"
     best = [detector().predict(tmp_path / name).findings[0] for name in names]
     assert [finding.slice for finding in best] == [from_feet, *[65 - from_feet] * 3]
-    assert {finding.side for finding in best} == {"left"}
+    assert {(finding.side, finding.measured_slice - finding.slice) for finding in best} == {
+        ("left", 0)
+    }
 
 
 def test_a_lung_that_reaches_across_the_midline_keeps_its_side():

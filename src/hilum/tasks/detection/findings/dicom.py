@@ -114,7 +114,7 @@ def _describe_on_slice(series: SourceSeries, finding: Finding, **common: Any) ->
         if length_mm is not None:
             measurements.append(sr.Measurement(name, length_mm, MM))
     measurements.append(
-        sr.Measurement(CERTAINTY[0], round(100 * finding.probability, 1), CERTAINTY[1])
+        sr.Measurement(CERTAINTY[0], min(round(100 * finding.probability, 1), 99.9), CERTAINTY[1])
     )
     frames = [image.number] if "PerFrameFunctionalGroupsSequence" in image.header else None
     ring = _to_pixels(image, [centre_mm, centre_mm + image.layout[:3] * width_mm / 2])

@@ -40,6 +40,7 @@ def measure_findings(scan: Volume, marks: Marks) -> list[Finding]:
             finding.volume_mm3 = round(outline.volume_mm3, 1)
             finding.long_axis_mm = round(outline.long_axis_mm, 1)
             finding.short_axis_mm = round(outline.short_axis_mm, 1)
+            finding.measured_slice = scan.slice_numbers.find(outline.long_axis_ends_mm[0])
             finding.mean_hu = round(outline.mean_hu)
         finding.pictures = draw_views(scan.image, finding)
         findings.append(finding)

@@ -41,6 +41,7 @@ class Finding(Record):
     long_axis_mm: float | None = None
     short_axis_mm: float | None = None
     mean_hu: float | None = None
+    measured_slice: int | None = None  # the one that the axes lie in
     remark: str = ""  # why it has no outline
     shape: Shape | None = Field(default=None, repr=False)
     pictures: dict[str, bytes] = Field(default={}, repr=False)  # JPEG files, by view
