@@ -3,18 +3,21 @@
 import io
 import json
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 from typer.testing import CliRunner
 
-from hilum.cli import app
+from hilum.cli import app, main
 from hilum.cli.screen import EventView, Screen
+from hilum.cli.tensorboard import tensorboard
 from hilum.errors import HilumError, RefusalError
 from hilum.monitoring.progress import Progress, describe_event, format_duration
 from hilum.runs import following
 from hilum.runs.catalogue import list_runs
+from hilum.runs.folder import RunFolder
 from hilum.store import open_store
 from hilum.training import pace
 from hilum.worker import supervisor
@@ -180,6 +183,55 @@ def test_a_supervisor_saves_only_the_end_of_a_long_log_again(folder, store, monk
     assert folder.log("train") == "".join(lines)
     assert max(entry.size_bytes for entry in store.entries(folder.key("logs"))) < 1300
     assert folder.progress("train").training.done == 20
+
+
+def test_the_last_lines_are_saved_if_the_work_ends_during_a_slow_save(folder, monkeypatch):
+    save_log, lines = RunFolder.save_log, [line("first"), line("last")]
+
+    def save_slowly(*arguments):
+        if not work.stdin.closed:
+            work.stdin.write(lines[1])
+            work.stdin.close()
+            until(lambda: not any("(_listen)" in one.name for one in threading.enumerate()))
+        save_log(*arguments)
+
+    monkeypatch.setattr(RunFolder, "save_log", save_slowly)
+    monkeypatch.setattr(supervisor, "SAVE_LOG_EVERY_S", 0.01)
+    monkeypatch.setattr(supervisor.signal, "signal", lambda *_: None)
+    with subprocess.Popen(
+        ["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as work:
+        print(lines[0], end="", file=work.stdin, flush=True)
+        assert supervisor._Watchdog(work, folder, "train").wait_for_exit(60) is None
+    assert folder.log("train") == "".join(lines)
+
+
+def test_what_every_process_of_a_training_logs_is_shown_once():
+    view = EventView(Screen(stream := io.StringIO()))
+    for _ in range(4):
+        view("info", {"event": "resumed", "step": "train", "at_step": 50})
+    assert stream.getvalue() == "train: resumed (at step: 50)\n"
+
+
+def test_a_failures_message_cannot_command_the_terminal(folder, store, monkeypatch, capsys):
+    change(folder, "Failed", "Refused", "a\x1b[2J.dcm is damaged.\nExport it again.")
+    monkeypatch.setattr("sys.argv", ["hilum", "status", "night", "-w", "--store", store.uri])
+    monkeypatch.setattr("hilum.cli.enable_huge_pages", lambda: None)
+    with pytest.raises(SystemExit):
+        main()
+    for text in capsys.readouterr():
+        assert "a\\x1b[2J.dcm is damaged.\nExport it again." in text
+        assert "\x1b" not in text
+
+
+def test_exporting_curves_in_the_background_leaves_the_prompt_alone(store, tmp_path, monkeypatch):
+    lay_run(store, "done", "a")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr", terminal := io.StringIO())
+    terminal.isatty = lambda: True
+    tensorboard(["done"], tmp_path / "curves", follow=True, store=store.uri)
+    assert any((tmp_path / "curves").rglob("events.*"))
+    assert terminal.getvalue() == ""  # bars would hide the cursor, and keep erasing its line
 
 
 def test_progress_keeps_the_trainings_figures_while_it_validates():

@@ -29,6 +29,7 @@ from hilum.cli import (
     step,
     tensorboard,
 )
+from hilum.cli.common import print_text
 from hilum.cli.help import Command, Group
 from hilum.errors import HilumError
 from hilum.settings import enable_huge_pages
@@ -85,7 +86,7 @@ def main() -> None:
     try:
         app(prog_name="hilum")
     except (HilumError, OSError) as error:
-        print(f"hilum: {error}", file=sys.stderr)
+        print_text(f"hilum: {error}", sys.stderr)
         sys.exit(error.exit_status if isinstance(error, HilumError) else 1)
     except MemoryError:
         sys.exit("hilum: there is not enough memory for this input.")

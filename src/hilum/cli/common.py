@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,7 +12,7 @@ from hilum.cli.tables import print_table
 from hilum.errors import pluralise
 from hilum.scoring.wording import format_interval
 from hilum.settings import read_settings
-from hilum.telemetry import log_as_json, log_to
+from hilum.telemetry import log_as_json, log_to, make_printable
 
 if TYPE_CHECKING:
     from hilum.datasets.cohort import Cohort
@@ -47,7 +47,7 @@ def wants_json_lines(stream: IO[str]) -> bool:
 
 
 @contextmanager
-def show_progress() -> Iterator[None]:
+def show_progress(bars: bool = True) -> Iterator[None]:
     """Show the events of the block on standard error, as HILUM_LOG_FORMAT asks."""
     if wants_json_lines(sys.stderr):
         with log_as_json():
@@ -56,8 +56,13 @@ def show_progress() -> Iterator[None]:
     from hilum.cli.screen import EventView, Screen
 
     screen = Screen(sys.stderr)
-    with screen.drawing(), log_to(EventView(screen)):
+    with screen.drawing() if bars else nullcontext(), log_to(EventView(screen)):
         yield
+
+
+def print_text(text: str, stream: IO[str] | None = None) -> None:
+    """Print lines that may quote a file's name or a spec, with commands to the terminal escaped."""
+    print(*map(make_printable, text.split("\n")), sep="\n", file=stream)
 
 
 def print_json(value: Any) -> None:

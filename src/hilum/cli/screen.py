@@ -79,6 +79,7 @@ class EventView:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._works: dict[str, Work] = {}
+        self._last_said = ("", "")
         self._lock = threading.Lock()  # each shard's events come from a thread of its own
 
     def __call__(self, level: str, event: Event) -> None:
@@ -93,7 +94,10 @@ class EventView:
             if name in (*PROGRESS_EVENTS, "step begins", *MILESTONES):
                 self._screen.show([*self._works.values()])
             if level != "info" or name in MILESTONES:
-                self._screen.say(work.title, describe_event({**event, "level": level}))
+                line = (work.title, describe_event({**event, "level": level}))
+                if line != self._last_said:  # each process of a training logs some events
+                    self._screen.say(*line)
+                self._last_said = line
 
 
 def _draw(work: Work) -> Iterator[RenderableType]:

@@ -14,6 +14,7 @@ from hilum.cli.common import (
     print_json,
     print_no_interval_reason,
     print_score,
+    print_text,
     wants_json_lines,
 )
 from hilum.cli.tables import measure_width, print_table
@@ -108,7 +109,7 @@ def print_status(state: RunStatus, as_json: bool) -> None:
     )
     print(f"\n{state.name}/{state.id}: {state.phase}")
     if state.message:
-        print(f"{state.reason}: {state.message}")
+        print_text(f"{state.reason}: {state.message}")
     if metrics := state.metrics:
         print()
         if find_headline_metric(metrics) == CPM:
@@ -116,15 +117,15 @@ def print_status(state: RunStatus, as_json: bool) -> None:
         else:
             _print_models(metrics)
         if metrics["caveat"]:
-            print(metrics["caveat"])
+            print_text(metrics["caveat"])
         if partial := metrics.get("partial"):
             print(f"This score is partial: {partial}. Run without split.onlyFolds for the rest.")
         if refused := metrics["refused_test_scans"]:
             print(f"Counted as missed: {pluralise(refused, 'refused test scan')}.")
     if state.remark:
-        print(f"\n{state.remark}")
+        print_text(f"\n{state.remark}")
     if promotion := state.promotion:
-        print(f"\n{promotion.outcome} ({promotion.reason}): {promotion.message}")
+        print_text(f"\n{promotion.outcome} ({promotion.reason}): {promotion.message}")
     places = {
         "Model:": state.model,
         "Predictions:": state.predictions,

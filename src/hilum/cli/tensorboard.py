@@ -47,7 +47,11 @@ def tensorboard(
     if not as_json:
         print(f"To see the curves, run: tensorboard --logdir {shlex.quote(str(out))}\n", flush=True)
 
-    with show_progress(), retry_outages(read_settings().store_patience_s), ExitStack() as stack:
+    with (
+        show_progress(bars=False),  # in the background, they would keep erasing the prompt
+        retry_outages(read_settings().store_patience_s),
+        ExitStack() as stack,
+    ):
         exporters = {one: stack.enter_context(closing(RunExporter(one, out))) for one in folders}
         rows = {}
         for folder, status in islice(poll_until_ended(*folders), None if follow else len(folders)):

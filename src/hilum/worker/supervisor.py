@@ -93,9 +93,10 @@ class _Watchdog:
         listener = threading.Thread(target=self._listen, daemon=True)
         listener.start()
         threading.Thread(target=self._end_orphans, daemon=True).start()
-        stalled, saved_lines = False, 0
-        while listener.is_alive():
+        stalled, has_ended, saved_lines = False, False, 0
+        while not has_ended:
             listener.join(SAVE_LOG_EVERY_S)
+            has_ended = not listener.is_alive()  # asked first, as lines may come during the save
             if len(self._lines) > saved_lines:
                 with suppress(HilumError, OSError):  # no reason to end work that is going well
                     saved_lines = self._save()
