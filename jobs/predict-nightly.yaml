@@ -1,4 +1,4 @@
-# Reads the chest CTs of today and yesterday from a PACS, and sends the findings back. See docs/pacs.md.
+# Reads the chest CTs of the last days from a PACS, and sends the findings back. See docs/pacs.md.
 #
 #   export HILUM_DICOMWEB_PACS_URL=https://pacs.example.org/dicom-web
 #   hilum run jobs/predict-nightly.yaml --set prediction.model=MODEL
@@ -13,7 +13,7 @@ spec:
     source: dicomweb://pacs
     query:
       match: {Modality: CT, BodyPartExamined: CHEST}
-      lastDays: 1
+      lastDays: 3  # so that a later night makes up for one that fails
     series: {thinnestAxial: true}  # one series of each study
     allowRefused: true  # one unreadable scan holds up no other
   prediction:

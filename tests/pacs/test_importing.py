@@ -102,7 +102,7 @@ def test_the_second_listing_waits_for_a_pause_to_end(orthanc, halves, tmp_path, 
             orthanc.add(*rest)
 
     with log_to(arrive_during_the_wait):
-        assert fetch(orthanc.url, tmp_path / "in").arriving == [late]
+        assert [one.uid for one in fetch(orthanc.url, tmp_path / "in").arriving] == [late]
     assert contents(tmp_path / "in") == []
 
 
@@ -111,7 +111,7 @@ def test_a_series_that_has_grown_loses_nothing_and_is_not_read(orthanc, gateway,
     fetch(orthanc.url, target)
     orthanc.add(rest.pop())
     gateway.rule = arrive_meanwhile(orthanc, rest)
-    assert fetch(gateway.url, target).arriving == [late]
+    assert [one.uid for one in fetch(gateway.url, target).arriving] == [late]
     assert len(list(target.rglob("*.dcm"))) == 5
 
     (tmp_path / "notes.txt").write_text("Another import must not clear the marker.")

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import SimpleITK as sitk
 
 from hilum import load_model
 from hilum.errors import RefusalError, ServerUnavailableError
@@ -10,7 +11,7 @@ from tests.pacs.helpers import fetch
 from tests.support.commands import hilum
 from tests.support.dciodvfy import list_errors
 from tests.support.gateway import Answer
-from tests.support.studies import NAME, THRESHOLD, shows_a_name
+from tests.support.studies import NAME, THRESHOLD, read_phantom, shows_a_name
 
 
 def test_findings_join_their_study_once(orthanc, gateway, add_chest, detector, tmp_path):
@@ -46,6 +47,14 @@ def test_only_the_given_scans_results_are_sent(orthanc, add_chest, detector, tmp
     results = orthanc.list_instances(Manufacturer="Hilum*")
     assert {result.PatientID for result in results} == {"P1"}
     assert done.sent.stored == len(results) < len(list(out.rglob("*.dcm")))
+
+
+def test_a_scan_with_nothing_to_send_is_a_failure(orthanc, phantoms, detector, tmp_path):
+    sitk.WriteImage(read_phantom(phantoms, 0), scan := tmp_path / "ct.nii")
+    model, out = load_model(detector), tmp_path / "out"
+    for _ in ("predicted", "finished already"):
+        sent = model.predict_to_folder(scan, out, send=orthanc.url, threshold=THRESHOLD).sent
+        assert list(sent.failures.values()) == ["it has no DICOM results, and the log says why"]
 
 
 def test_an_outage_costs_no_prediction(gateway, add_chest, detector, tmp_path, monkeypatch):

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import pytest
+import SimpleITK as sitk
+from pydicom.uid import generate_uid
 
 from hilum.errors import HilumError, RefusalError
 from hilum.estimates.preview import Preview
@@ -16,7 +18,7 @@ from tests.support.gateway import Answer
 from tests.support.in_process import InProcessRunner, executed_here, files_in
 from tests.support.orthanc import Orthanc
 from tests.support.programs import program
-from tests.support.studies import THRESHOLD, shows_a_name, write_study
+from tests.support.studies import THRESHOLD, read_phantom, shows_a_name, write_study
 
 NIGHTLY = ROOT / "jobs/predict-nightly.yaml"
 
@@ -102,6 +104,31 @@ def test_results_can_be_written_and_not_sent(nights, add_chest, orthanc, tmp_pat
     assert not list(Path(nights.store.uri).rglob("*.dcm"))
 
 
+@pytest.mark.slow
+def test_a_masks_dicom_stays_out_of_the_store_by_either_name(nights, add_chest, pins, detector):
+    add_chest(0)
+    model = str(detector).replace(pins["models"]["detection"], pins["models"]["segmentation"])
+    changes = f"prediction={{model: {model}, writers: [dicom-seg]}}"
+    done = nights.run(changes)
+    assert not list(Path(nights.store.uri).rglob("*.dcm"))
+    assert len(files_in(done.dicom)) == 1
+
+
+@pytest.mark.slow
+def test_a_run_that_has_nothing_to_send_of_a_scan_fails(nights, phantoms, tmp_path):
+    (source := tmp_path / "nifti").mkdir()
+    sitk.WriteImage(read_phantom(phantoms, 0), source / "ct.nii")
+    with pytest.raises(HilumError, match="ct: it has no DICOM results") as error:
+        nights.run(f"data={{source: {source}, allowRefused: true}}")
+    assert error.value.reason == "SendFailed"
+
+
+def test_the_example_makes_up_for_nights_that_failed(nights, add_study):
+    add_study(days_ago=3, BodyPartExamined="CHEST")
+    plan = Preview.of(nights.load("prediction.send=null"), nights.store)
+    assert "1 series matches the query." in plan.manifest.notes
+
+
 def test_each_run_reads_what_matches_now(nights, add_chest, gateway):
     first = add_chest(0)
     assert scans_of(nights.read_only()) == {first}
@@ -153,6 +180,20 @@ def test_a_series_that_is_arriving_waits_for_a_later_run(nights, orthanc, gatewa
     done = nights.run()
     assert (done.phase, done.predictions) == ("Complete", None)
     assert done.remark.endswith("1 is still arriving, and left for a later run.")
+
+
+def test_no_series_is_chosen_while_another_of_its_study_arrives(
+    nights, add_study, orthanc, gateway, tmp_path
+):
+    study = {"StudyInstanceUID": generate_uid(), "BodyPartExamined": "CHEST"}
+    add_study(**study)
+    late = write_study(tmp_path / "late", **study)
+    first, *others = (tmp_path / "late").iterdir()
+    orthanc.add(first)
+    gateway.rule = lambda r: orthanc.add(*others) if r.is_retrieval and late in r.path else None
+    done = nights.run()
+    assert (done.phase, done.predictions) == ("Complete", None)
+    assert done.remark.endswith("1 more waits for the rest of a study.")
 
 
 def test_dicom_files_may_not_go_into_the_store(nights, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from hilum.dicomweb import paging
-from hilum.errors import RefusalError
+from hilum.errors import HilumError, RefusalError
 from hilum.spec.query import Query
 from tests.pacs.helpers import fetch, found
 from tests.support.exports import body
@@ -99,6 +99,26 @@ def test_splitting_ends_where_the_server_matches_no_range(gateway, add_study, mo
     added = {add_study(body(slices=1), f"P{n}", n // 3, StudyTime=f"10150{n}") for n in range(6)}
     assert found(gateway.url, 9) == added
     assert len(gateway.requests) < 40
+
+
+def test_a_failed_part_of_a_search_hides_no_study(gateway, add_study, monkeypatch):
+    def fail_parts(status):
+        return lambda r: (
+            Answer(status) if any(p.startswith("StudyTime=") for p in r.query) else None
+        )
+
+    monkeypatch.setattr(paging, "SMALLEST_CAP", 2)
+    added = {add_study(body(slices=1), patient) for patient in "AB"}
+    gateway.rule = fail_parts(400)
+    assert found(gateway.url, 1) == added
+    gateway.rule = fail_parts(500)
+    with pytest.raises(HilumError, match="cannot be searched: the server answers 500"):
+        found(gateway.url, 1)
+
+
+def test_a_space_is_percent_encoded(gateway):
+    found(gateway.url, StudyDescription="CT +C")
+    assert "StudyDescription=CT%20%2BC" in gateway.requests[0].query
 
 
 def test_a_server_that_withholds_the_next_page_is_refused(gateway, add_study):

@@ -70,7 +70,7 @@ def _import_series(address: str, query: Query, target: Store, as_json: bool) -> 
 
     with show_progress(), retry_outages(read_settings().store_patience_s):
         done = import_series(Connection(Server.at(address)), query, target)
-    left = dict.fromkeys(done.arriving, "it is still arriving") | done.failed
+    left = {series.uid: "it is still arriving" for series in done.arriving} | done.failed
     if as_json:
         print_json({"uri": target.uri, **asdict(done)})
     elif done.whole:

@@ -152,7 +152,8 @@ class _Session(requests.Session):
             password = server.password.get_secret_value()
             options["auth"] = HTTPBasicAuth(server.user.encode(), password.encode())
 
-        url = url.replace("%2A", "*").replace("%2C", ",")  # as the standard writes them
+        path, mark, query = url.partition("?")  # the standard writes these three otherwise
+        url = path + mark + query.replace("%2A", "*").replace("%2C", ",").replace("+", "%20")
         answer = self.thread.answer = super().request(method, url, **options)
         self.has_answered = True
         self.has_accepted |= answer.status_code != HTTPStatus.UNAUTHORIZED

@@ -1,9 +1,9 @@
 """Getting all the results of a search from a server that hands out only some at a time."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from hilum.dicomweb.connection import Connection, RequestError
@@ -14,6 +14,7 @@ Filters = dict[str, str]
 
 PAGE = 200  # the most that some servers allow
 SMALLEST_CAP = 10  # that a server is expected to have
+UNSUPPORTED = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_IMPLEMENTED)
 # How each is written, its smallest step, and what completes the end of a range.
 SCALES = {
     "StudyDate": ("%Y%m%d", timedelta(days=1), ""),
@@ -54,11 +55,15 @@ def read_past_cap(
     suspects = [(wanted, whole)] if len(whole) >= SMALLEST_CAP else []
     while suspects:
         for part in _split(*suspects.pop()):
-            with suppress(RequestError):  # not every server matches ranges of times
+            try:
                 results = read(part)
-                found |= {_identify(result, uid): result for result in results}
-                if sum(_lies_in(result, part) for result in results) >= len(whole):
-                    suspects.append((part, results))
+            except RequestError as error:
+                if error.status in UNSUPPORTED:  # not every server matches ranges of times
+                    continue
+                raise
+            found |= {_identify(result, uid): result for result in results}
+            if sum(_lies_in(result, part) for result in results) >= len(whole):
+                suspects.append((part, results))
     return list(found.values())
 
 

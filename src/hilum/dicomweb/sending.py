@@ -1,7 +1,7 @@
 """Storing DICOM files on a server, by STOW-RS."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
@@ -40,8 +40,12 @@ class SendResult:
     url: str
     stored: int = 0
     already_there: int = 0
-    failures: dict[str, str] = field(default_factory=dict)  # why, by the file's name
+    failures: dict[str, str] = field(default_factory=dict)  # why, by the file's or scan's name
     warnings: dict[str, str] = field(default_factory=dict)  # of files that were stored all the same
+
+    def fail_scans(self, scans: Iterable[str]) -> None:
+        """Count scans that have a result but no DICOM file of it, as the server never sees them."""
+        self.failures |= dict.fromkeys(scans, "it has no DICOM results, and the log says why")
 
     def describe(self) -> str:
         files = pluralise(self.stored, "DICOM file was", "DICOM files were")

@@ -40,7 +40,7 @@ class BatchResult:
     scans: list[ScanResult]
     files: dict[str, Path]  # what was written for all scans together
     has_failures: bool = False  # a scan has no result for another cause than a refusal
-    scan_files: Sequence[str] = ()  # the given scans' own files, as paths in the folder
+    scan_files: Sequence[Sequence[str]] = ()  # each scan's own, as paths in the folder
     sent: "SendResult | None" = None
 
 
@@ -69,7 +69,7 @@ def run_batch(
         batch.run()
     reports = [batch.reports[number] for number in range(len(items))]
     files = writer.locate(out) if any(report.accepted for report in reports) else {}
-    return BatchResult(reports, files, bool(batch.failed), sorted(batch.scan_files))
+    return BatchResult(reports, files, bool(batch.failed), batch.scan_files)
 
 
 class _Batch:
@@ -85,7 +85,7 @@ class _Batch:
         self._folder, self._out = folder, out
         self.reports: dict[int, ScanResult] = {}  # by the item's number
         self.failed: set[int] = set()  # for another cause than a refusal
-        self.scan_files: set[str] = set()
+        self.scan_files: list[list[str]] = [[] for _ in items]
         self._reader = ReadAhead(
             lambda number: model.open_case(items[number]),
             lambda number: folder.working_on(self._work(items[number]), is_ahead=True),
@@ -195,7 +195,7 @@ class _Batch:
         files = {name: str(self._out / file) for name, file in self._writer.files(item).items()}
         fields = result.report | files | identify(item)
         self.reports[number] = ScanResult.model_validate(fields)
-        self.scan_files.update(result.files)
+        self.scan_files[number] = sorted(result.files)
 
     def _refuse(self, number: int, reason: str) -> None:
         item = self._items[number]

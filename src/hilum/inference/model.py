@@ -122,8 +122,14 @@ class Model(Generic[PredictionT]):
 
         from hilum.dicomweb.sending import send_files  # requests is slow to import
 
-        names = fnmatch.filter(done.scan_files, f"{DICOM_WRITER}/*.dcm")
-        return replace(done, sent=send_files(server, folder, names))
+        names = [fnmatch.filter(files, f"{DICOM_WRITER}/*.dcm") for files in done.scan_files]
+        sent = send_files(server, folder, [name for own in names for name in own])
+        sent.fail_scans(
+            scan.title
+            for scan, own in zip(done.scans, names, strict=True)
+            if scan.accepted and not own
+        )
+        return replace(done, sent=sent)
 
     @contextmanager
     def open_case(self, listed: OutputCase) -> Iterator[tuple[OutputCase, Prepared]]:

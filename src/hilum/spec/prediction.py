@@ -6,6 +6,7 @@ from hilum.spec.base import Name, Recipe
 from hilum.spec.query import NAMED_SERVER, parse_server_name
 
 DICOM_WRITER = "dicom"
+DICOM_WRITERS = {DICOM_WRITER, "dicom-seg"}  # the second is what the first means for a mask
 
 
 class PredictionSpec(Recipe):
@@ -35,9 +36,9 @@ class PredictionSpec(Recipe):
 
     @property
     def writes_dicom(self) -> bool:
-        return bool(self.send) or DICOM_WRITER in self.writers
+        return bool(self.send or DICOM_WRITERS.intersection(self.writers))
 
     @property
     def stored_writers(self) -> list[str]:
         """The writers whose files go into the store. DICOM files hold patients' names."""
-        return [name for name in self.writers if name != DICOM_WRITER]
+        return [name for name in self.writers if name not in DICOM_WRITERS]

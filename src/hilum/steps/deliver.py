@@ -46,6 +46,8 @@ def deliver(context: Context) -> None:
     if without_results:
         remarks.append(f"There are no DICOM results for {list_few(without_results)}; see the log.")
     if sender:
+        if not (context.spec.data.allow_refused and len(without_results) < len(scans)):
+            sender.result.fail_scans(without_results)
         sender.result.raise_for_failures()
         remarks.append(sender.result.describe())
     context.publish(DeliverSummary(folder=destination.uri, remark=" ".join(remarks)))

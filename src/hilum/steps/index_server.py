@@ -47,7 +47,13 @@ def _fetch(data: DataSpec, copies: Store) -> tuple[list[Series], list[str]]:
         remarks.append(f"{len(done.failed)} could not be fetched: {causes}.")
         if not (data.allow_refused and done.whole):
             raise HilumError(" ".join(remarks), "FetchFailed")
-    return done.whole, remarks
+    # The thinnest series may be the one that is arriving, and the study would be read twice.
+    chooses = data.series and data.series.thinnest_axial
+    waiting = {series.study for series in done.arriving if chooses}
+    whole = [series for series in done.whole if series.study not in waiting]
+    if others := len(done.whole) - len(whole):
+        remarks.append(f"{pluralise(others, 'more waits', 'more wait')} for the rest of a study.")
+    return whole, remarks
 
 
 def _find_fetched(data: DataSpec, copies: Store) -> tuple[list[Series], list[str]]:

@@ -36,7 +36,7 @@ class FetchSummary:
     already_there: int = 0  # of those
     copied: int = 0  # files
     copied_bytes: int = 0
-    arriving: list[str] = field(default_factory=list)  # the UIDs of series that are left for later
+    arriving: list[Series] = field(default_factory=list)  # and so left for later
     failed: dict[str, str] = field(default_factory=dict)  # why, by the series' UID
 
 
@@ -118,7 +118,7 @@ class _Importer:
         series = fetched.series
         with self._leave_out_on_failure(series):
             if self._list_on_server(series) != fetched.keys:
-                self.summary.arriving.append(series.uid)
+                self.summary.arriving.append(series)
                 self._withdraw(series)
                 return
             files, markers = _list_copies(series, self._target)
