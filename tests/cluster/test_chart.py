@@ -87,6 +87,7 @@ def test_the_longest_names_fit_and_stay_distinct(cluster, render):
         ("store.workloadIdentity.role=a", "at most one of"),
         ("store.caConfigMap=ca", "must start with https"),
         ("images.repository=", "Set images.repository"),
+        ("jobs.steps.deliver=null", "--reset-then-reuse-values"),  # as 0.1.0's values have it
     ],
 )
 def test_wrong_values_fail_with_a_sentence(cluster, setting, message):

@@ -1,6 +1,7 @@
 """Pods to which the cluster has added a container, and Kueue's reasons."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -12,8 +13,9 @@ from tests.controller.test_reconcile import DISRUPTED, FIRST, fail, pod
 RUNNING = {"running": {}}
 
 
-def ended(status, **more):
-    return {"terminated": {"exitCode": status, **more}}
+def ended(status, ago_s=600, **more):
+    at = (NOW - timedelta(seconds=ago_s)).isoformat()
+    return {"terminated": {"exitCode": status, "finishedAt": at, **more}}
 
 
 def meshed(phase, step_state, sidecar_state=RUNNING, **options):
@@ -44,6 +46,11 @@ def diagnosis_of(*pods, **spec):
             [meshed("Running", ended(0))],
             {"completions": 2, "parallelism": 1},
             ("Failed", "BlockedBySidecar"),
+        ),
+        (  # its sidecar may be about to end
+            [meshed("Running", ended(0, ago_s=5))],
+            {"completions": 2, "parallelism": 1},
+            ("Waiting", None),
         ),
     ],
 )

@@ -1,6 +1,9 @@
 {{/* What the controller puts into every Job: hilum.controller.site.SiteConfig. */}}
 {{- define "hilum.site" -}}
 {{- $jobs := .Values.jobs -}}
+{{- if and $jobs.steps (not (hasKey $jobs.steps "deliver")) }}
+{{- fail "jobs.steps lacks some kinds of step, whose pods would get no resources. Upgrade with --reset-then-reuse-values, as --reuse-values keeps the old chart's defaults." }}
+{{- end -}}
 images:
   {{- range list "preprocess" "train" "ensemble" "evaluate" }}
   {{ . }}: {{ include "hilum.image" (list $ .) }}

@@ -19,6 +19,7 @@ from hilum.controller.pods import (
     get_phase,
     get_step_state,
     is_alive,
+    is_held_for_good,
     is_lost,
     list_containers,
     outlives_step,
@@ -100,7 +101,9 @@ def diagnose(view: JobView, now: datetime) -> Diagnosis:
     held = sum(map(outlives_step, view.pods))
     if find_condition(view.job, "Complete") or held >= view.job["spec"].get("completions", 1):
         return Diagnosis("Failed", "Error", "Its Job ended without a result.")
-    if held >= view.job["spec"].get("parallelism", 1):
+    if sum(is_held_for_good(pod, now) for pod in view.pods) >= view.job["spec"].get(
+        "parallelism", 1
+    ):
         return Diagnosis(
             "Failed",
             "BlockedBySidecar",

@@ -149,7 +149,9 @@ def build_status_view(status: RunStatus, resource: Object, now: datetime) -> Obj
     shown = StatusView(
         phase=status.phase,
         observed_generation=generation,
-        conditions=list(_build_conditions(status, resource, now)),
+        conditions=list(
+            _build_conditions(status.phase, status.reason, status.message, resource, now)
+        ),
         reason=status.reason,
         message=status.message and status.message[:LONGEST_MESSAGE],
         id=status.id,
@@ -172,6 +174,21 @@ def build_status_view(status: RunStatus, resource: Object, now: datetime) -> Obj
         steps=[_build_step_view(step) for step in status.steps if step.name in chosen],
     )
     return shown.model_dump(mode="json", exclude_defaults=True)
+
+
+def build_condition_patch(resource: Object, now: datetime) -> list[Object]:
+    """Build the patch that gives an ended run any conditions that it lacks. It may be empty."""
+    shown = resource["status"]
+    if {condition["type"] for condition in shown["conditions"]} >= CONDITIONS.keys():
+        return []
+    built = _build_conditions(
+        shown["phase"], shown.get("reason"), shown.get("message"), resource, now
+    )
+    version = resource["metadata"]["resourceVersion"]
+    return [
+        {"op": "test", "path": "/metadata/resourceVersion", "value": version},
+        {"op": "add", "path": "/status/conditions", "value": [c.model_dump() for c in built]},
+    ]
 
 
 def _caveat(metrics: Object) -> str | None:
@@ -207,18 +224,20 @@ def _build_step_view(step: StepStatus) -> StepView:
     return StepView(**step.model_dump(include=set(StepView.model_fields)) | {"message": message})
 
 
-def _build_conditions(status: RunStatus, resource: Object, now: datetime) -> Iterator[Condition]:
+def _build_conditions(
+    phase: Phase, reason: str | None, message: str | None, resource: Object, now: datetime
+) -> Iterator[Condition]:
     earlier = resource.get("status", {}).get("conditions", [])
     since = {(c["type"], c["status"]): c["lastTransitionTime"] for c in earlier}
     for kind, phases in CONDITIONS.items():
-        holds = status.phase in phases
+        holds = phase in phases
         explains = holds or kind == "Ready"
         value: Literal["True", "False"] = "True" if holds else "False"
         yield Condition(
             type=kind,
             status=value,
-            reason=status.reason if explains and status.reason else status.phase,
-            message=(status.message or "")[:LONGEST_MESSAGE] if explains else "",
+            reason=reason if explains and reason else phase,
+            message=(message or "")[:LONGEST_MESSAGE] if explains else "",
             last_transition_time=since.get((kind, value), f"{now:%Y-%m-%dT%H:%M:%SZ}"),
             observed_generation=resource["metadata"]["generation"],
         )

@@ -5,9 +5,11 @@ import socket
 import threading
 import traceback
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from hilum.controller.api import Api, ApiError, Object
 from hilum.controller.diagnosis import PENDING_EVENTS, JobView
+from hilum.controller.display import build_condition_patch
 from hilum.controller.election import RENEW_EVERY_S, Election
 from hilum.controller.health import Health
 from hilum.controller.informer import Informer
@@ -120,6 +122,9 @@ class Controller:
         is_current = status.get("observedGeneration") == resource["metadata"]["generation"]
         if is_current and status["phase"] in ("Complete", "Failed") and not jobs:
             self._reconcilers.pop(uid, None)
+            # It may have ended under an older controller. Reconciling it could start it again.
+            if patch := build_condition_patch(resource, datetime.now(UTC)):
+                self._api.patch(f"trainingruns/{resource['metadata']['name']}/status", patch)
             return None
 
         if uid not in self._reconcilers:

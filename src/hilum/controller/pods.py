@@ -7,6 +7,8 @@ from hilum.controller.manifests import STEP_CONTAINER
 
 # A living kubelet has ended a deleted pod by then; deletionTimestamp includes the grace period.
 KUBELET_PATIENCE = timedelta(seconds=15)
+# Some sidecars see that the step has ended, and then end by themselves.
+SIDECAR_PATIENCE = timedelta(seconds=60)
 UNFINISHED = ("Pending", "Running")
 
 
@@ -48,6 +50,14 @@ def outlives_step(pod: Object) -> bool:
         and get_phase(pod) not in UNFINISHED
         and not is_ending
     )
+
+
+def is_held_for_good(pod: Object, now: datetime) -> bool:
+    """Tell whether a sidecar has outlived the step for so long that it will not end by itself."""
+    if not outlives_step(pod):
+        return False
+    ended = datetime.fromisoformat(get_step_state(pod)["terminated"]["finishedAt"])
+    return now > ended + SIDECAR_PATIENCE
 
 
 def is_alive(pod: Object, now: datetime) -> bool:

@@ -14,7 +14,7 @@ from hilum.controller.api import Api, ApiError, Object
 from hilum.controller.diagnosis import JobView
 from hilum.controller.display import LONGEST_MESSAGE, build_status_view
 from hilum.controller.events import Event, derive_events
-from hilum.controller.pods import get_phase
+from hilum.controller.pods import get_phase, outlives_step
 from hilum.controller.reconcile import Observation, reconcile
 from hilum.controller.site import SiteConfig
 from hilum.errors import HilumError, RefusalError
@@ -81,7 +81,10 @@ class Reconciler:
                 self._api.ensure("services", manifests.build_headless_service(view.job))
         is_backing_off = any(step.not_before for step in decision.status.steps)
         has_active_pod = any(
-            get_phase(pod) == "Running" or "deletionTimestamp" in pod["metadata"] for pod in pods
+            get_phase(pod) == "Running"
+            or outlives_step(pod)
+            or "deletionTimestamp" in pod["metadata"]
+            for pod in pods
         )
         return bool(rejections) or is_backing_off or has_active_pod
 

@@ -83,7 +83,7 @@ class S3Store(Store):
             raise_first_error(self._client.delete_objects(Bucket=self._bucket, Delete=wanted))
 
         if objects:
-            self._request(infos[0].key, delete_all)
+            self._request("", delete_all)
 
     def prune(self, folder: str) -> None:
         """A bucket has no folders."""
@@ -202,9 +202,8 @@ class S3Store(Store):
                 number = {"PartNumber": len(parts) + 1}
                 response = self._call("upload_part", key, Body=part, **upload, **number)
                 parts.append(number | {"ETag": response["ETag"]})
-            with suppress(
-                FileNotFoundError
-            ):  # some servers ignore the condition on an upload in parts
+            # Some servers ignore the condition on an upload in parts.
+            with suppress(FileNotFoundError):
                 if condition and self.entry(key):
                     raise FileExistsError(key)
             whole = {"MultipartUpload": {"Parts": parts}}
