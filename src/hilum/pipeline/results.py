@@ -18,6 +18,7 @@ from hilum import __version__
 from hilum.errors import HilumError
 from hilum.pipeline.step import digest
 from hilum.store import Store
+from hilum.store.base import PART_BYTES
 from hilum.store.folder import hash_file
 from hilum.store.requests import map_requests
 
@@ -150,7 +151,9 @@ class ResultStore:
         def send(name: str) -> None:
             self.store.upload(files.key(name), folder / name)
 
-        map_requests(self.store, "storing files", send, list(hashes))
+        large = {name for name in hashes if (folder / name).stat().st_size >= PART_BYTES}
+        map_requests(self.store, "storing files", send, sorted(hashes.keys() - large))
+        map_requests(self.store, "storing large files", send, sorted(large), 1)  # each in parts
         return files
 
     def publish(self, key: str, summary: BaseModel, files: AttemptFiles) -> None:

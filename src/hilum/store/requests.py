@@ -25,7 +25,7 @@ def map_requests(
     items: Sequence[ItemT],
     at_once: int = PARALLEL_REQUESTS,
 ) -> list[ResponseT]:
-    """Return the response for each item, and any slow progress. Threads would slow a folder."""
+    """Return the response for each item, logging progress. A folder is faster without threads."""
     pool = ThreadPoolExecutor(at_once)
     try:
         responses = pool.map(request, items) if is_bucket(store) else map(request, items)
