@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from hilum import load_model
 from hilum.datasets import discovery
 from hilum.datasets.discovery import USUAL_HEADER_BYTES, find_scans, read_metadata
 from hilum.datasets.fingerprints import add_fingerprints
@@ -15,6 +16,7 @@ from hilum.imaging.io.limits import HEADER_BYTES
 from hilum.store import open_store
 from tests.support.minio import connect
 from tests.support.scans import write_dicom
+from tests.support.studies import write_study
 
 
 def noise(seed=0):
@@ -90,3 +92,14 @@ def test_a_metaimage_header_is_read_once(bucket, proxy, tmp_path):
     assert index(bucket, known)[0] == cases
     assert cases[0]["files"] == ["ct.mhd", "ct.raw"]
     assert [request.path.endswith("ct.mhd") for request in proxy.requests].count(True) == 1
+
+
+def test_dicom_results_need_no_second_download(bucket, proxy, phantoms, tmp_path):
+    chest = sitk.BinShrink(sitk.ReadImage(phantoms / "subset0/phantom-0-0.mhd"), [2, 2, 4])
+    write_study(tmp_path / "ct", chest)
+    import_files([str(tmp_path)], open_store(bucket))
+    proxy.requests.clear()
+    load_model("graph-cut").predict_to_folder(bucket, tmp_path / "out", writers=["dicom"])
+    assert len(list(tmp_path.glob("out/dicom/**/SEG.dcm"))) == 1
+    whole = [r for r in proxy.requests if ".dcm" in r.path and "range" not in r.headers]
+    assert len(whole) == chest.GetDepth()
