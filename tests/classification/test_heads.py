@@ -114,6 +114,14 @@ def test_unfamiliar_slices_have_no_say_and_most_of_them_leave_no_label():
     assert SliceResults(np.array([sure, even, even]), pooling).pool()[0].tolist() == even
 
 
+@pytest.mark.parametrize(("by_scan", "first"), [(True, [0.5, 0.5]), (False, [0.9, 0.1])])
+def test_no_slice_of_an_unfamiliar_whole_scan_keeps_a_label(by_scan, first):
+    pooling = Pooling(attention=[0, 0, 0], scale=1, bias=[0, 0], by_scan=by_scan)
+    rows = np.array([[0.9, 0.1], [0.5, 0.5], [0.5, 0.5]])
+    assert SliceResults(rows, pooling).withhold_if_unfamiliar().probabilities[0].tolist() == first
+    assert SliceResults(rows[:2], pooling).withhold_if_unfamiliar().probabilities[0, 0] == 0.9
+
+
 def scan(name, label, count, marked=()):
     return [
         LabelledSlice("", Path(), n, label, name, name, n in marked if marked else None)

@@ -98,6 +98,12 @@ def test_attention_finds_the_two_slices_that_the_mean_drowns(tmp_path, chromium)
     (row,) = read_rows(Path(done.predictions) / "predictions.csv")
     assert (row["label"], row["deciding_slices"]) == ("ill", rows[0]["deciding_slices"])
 
+    spoilt = sitk.ReadImage(source / scan)
+    spoilt[:, :, 10:] = 150
+    strange = load_model(run.model).predict(spoilt)
+    assert strange.is_unfamiliar
+    assert (strange.slice_probabilities == 0.5).all()
+
 
 def test_the_methods_paragraph_of_frozen_members_claims_no_training(honest):
     text = Path(honest.report).with_name("methods.txt").read_text()

@@ -132,7 +132,9 @@ def _load_fused_results(context: Context) -> Results:
     folds = zip(context.manifest.folds, list_fusions(TestSet(context)), strict=True)
     poolings = {scan: fusion.pooling for fold, fusion in folds for scan in fold.test}
     found = _load_probabilities(context, list_fuse_steps(context))
-    return {scan: SliceResults(rows, poolings[scan]) for scan, rows in found.items()}
+    return {
+        s: SliceResults(rows, poolings[s]).withhold_if_unfamiliar() for s, rows in found.items()
+    }
 
 
 def _load_probabilities(context: Context, steps: list[str]) -> dict[str, Floats]:

@@ -61,6 +61,13 @@ class SliceResults(NamedTuple):
         pooled, attention[familiar] = self.pooling.apply(self.probabilities[familiar], np.r_[0])
         return pooled[0], attention
 
+    def withhold_if_unfamiliar(self) -> Self:
+        """Take the label from every slice of a scan that is judged whole and gets none."""
+        pooled = self.pool()[0]
+        if self.pooling and self.pooling.by_scan and not are_familiar(pooled):
+            return self._replace(probabilities=np.tile(pooled, (len(self.probabilities), 1)))
+        return self
+
 
 def are_familiar(probabilities: Floats) -> Flags:
     """Tell which rows have a label. An unfamiliar input gives each class the same probability."""
