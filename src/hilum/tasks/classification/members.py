@@ -30,7 +30,7 @@ SLICES_AT_ONCE = 4096
 
 class Member:
     def __init__(self, context: Context, name: str, data: FoldData, device: torch.device) -> None:
-        self._context, self._data, self._device = context, data, device
+        self._data, self._device = data, device
         self.design = context.spec.block(Classification).model(name)
         if self.design.fine_tune:
             self.bundle = load_best_bundle(context, name, data.fold.name).of(ClassificationCard)
@@ -38,14 +38,14 @@ class Member:
             self.bundle = _load_frozen(context, self.design, data)
         (self.network,) = load_members(self.bundle, device)
         self._fetch = cache(partial(context.input, features_name(name)))  # which checks the file
+        self._starts = locate_scans(context)
 
     def read_features(
         self, slices: Sequence[LabelledSlice], layers: Sequence[str]
     ) -> list[NDArray[np.float32]]:
         """Return each layer's features (slices, d). A frozen member's are stored already."""
         if not self.design.fine_tune:
-            starts = locate_scans(self._context)
-            rows = [starts[one.scan] + one.number for one in slices]
+            rows = [self._starts[one.scan] + one.number for one in slices]
             return [np.load(self._fetch(f"{layer}.npy"), mmap_mode="r")[rows] for layer in layers]
         pooled = []
         for batch in self._data.batches("reading features", slices):

@@ -72,7 +72,8 @@ class Ridge:
         self.penalty = penalty
         self._factor = torch.linalg.cholesky(gram + penalty * torch.eye(len(gram)))
         self._root = torch.linalg.solve_triangular(self._factor, design.T, upper=False).T
-        self._rows = [np.flatnonzero(patients == patient) for patient in np.unique(patients)]
+        order = np.argsort(patients, kind="stable")
+        self._rows = np.split(order, np.flatnonzero(np.diff(patients[order])) + 1)
 
     def fit(self, targets: Floats) -> Tensor:
         projected = self._root.T @ torch.from_numpy(targets)
