@@ -83,6 +83,7 @@ def test_the_lesion_picks_the_slices(tmp_path):
         (lambda b, g: (b * 1000, g), "in s/mm²"),
         (lambda b, g: (b * 1e6, g), "in s/mm²"),
         (lambda b, g: (b * 20, g), "diffusivity comes out at"),
+        (lambda b, g: (b * 0 + 1000, g * 0), "no direction"),
         (lambda b, g: (b, g * 2), "length is not 1"),
         (lambda b, g: (b, g * np.nan), "length is not 1"),
         (lambda b, g: (b, np.tile(g[1], (21, 1))), "six directions"),

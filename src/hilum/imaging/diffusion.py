@@ -58,6 +58,8 @@ def compute_tensor_maps(
     measured = (b_values <= UNWEIGHTED_BELOW) | (directions != 0).any(axis=1)
     signal, b_values, directions = signal[..., measured], b_values[measured], directions[measured]
     weighted = b_values > UNWEIGHTED_BELOW
+    if not weighted.any():
+        raise RefusalError("its bvec file has no direction, as a trace has; give the whole series")
     lengths = np.linalg.norm(directions[weighted], axis=1)
     if not (np.abs(lengths - 1) < 0.01).all():
         raise RefusalError("its bvec file has weighted directions whose length is not 1; fix it")
