@@ -59,6 +59,14 @@ def test_the_stored_hash_of_an_object_that_was_rewritten_is_not_believed(bucket,
     assert index(bucket)[1]["000.dcm"].fingerprint == hashlib.sha256(edited).hexdigest()
 
 
+def test_an_object_that_changes_after_the_listing_lends_it_no_fingerprint(bucket):
+    (source := open_store(bucket)).write("ct.mhd", b"one")
+    (listed,) = source.entries()
+    assert source.peek(listed, 100)[1] == hashlib.sha256(b"one").hexdigest()
+    source.write("ct.mhd", b"two")
+    assert source.peek(listed, 100)[1] is None
+
+
 @pytest.mark.parametrize(
     "tags",
     [

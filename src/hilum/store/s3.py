@@ -129,9 +129,11 @@ class S3Store(Store):
 
     def peek(self, entry: Entry, first_bytes: int) -> tuple[bytes, str | None]:
         start, response = self._download(entry.key, first_bytes)
+        if not entry.stamp.endswith(f":{response.get('ETag')}"):  # changed since it was listed
+            return start, None
         # A tool may keep the metadata of an object that it rewrites, but the ETag then changes.
         md5, _, sha256 = response.get("Metadata", {}).get(DIGESTS, "").partition("-")
-        is_current = entry.stamp.endswith(f':"{md5}"') and response.get("ETag") == f'"{md5}"'
+        is_current = response["ETag"] == f'"{md5}"'
         return start, sha256 if is_current else hash_if_whole(entry, start, first_bytes)
 
     def _download(
