@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import mkdtemp
@@ -148,6 +149,32 @@ def test_gc_removes_the_rows_that_no_run_has_any_more(kept, run, source, bucket,
         r.key for r in fewer.context().records.values()
     )
     assert_as_in(source, fewer.stage())
+
+
+def test_a_part_of_a_pack_is_cached_and_needs_no_step(run, source, bucket, tmp_path):
+    def gather(name, rows):
+        other = Run(write_rows(source, rows), f"{bucket}/store", tmp_path, name)
+        context = other.context(other.plan().steps[1])
+        preprocess(replace(context, only_gathers=True))
+        return other, context.results.find(context.step.key)
+
+    run.prepare()
+    assert not gather("more", ROWS + 1)[1]
+    for file in sorted(source.rglob("*.png"))[ROWS - 5 :]:
+        file.unlink()
+    fewer, result = gather("fewer", ROWS - 5)
+    assert result
+    assert_as_in(source, fewer.stage())
+
+
+def test_the_packs_of_other_data_are_not_kept_in_memory(run, bucket, tmp_path):
+    run.prepare()
+    rows = write_slice_table(tmp_path / "other", range(100, 100 + ROWS), side=32, per_patient=1)
+    other = Run(rows, f"{bucket}/store", tmp_path, "other")
+    preprocess(context := other.context(other.plan().steps[1]))
+    earlier = {record.pack for record in run.context().records.values()}
+    assert context.scan_files.contents
+    assert earlier.isdisjoint(context.scan_files.contents)
 
 
 def test_an_unfinished_step_keeps_its_packs_through_gc_and_goes_on(run, source, monkeypatch):

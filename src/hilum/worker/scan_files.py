@@ -3,12 +3,11 @@
 import hashlib
 from collections import Counter
 from contextlib import suppress
-from functools import cache, partial
 from pathlib import Path
 from threading import Lock
 
 from hilum.datasets.manifest import ScanRecord
-from hilum.pipeline.packs import DATA_FILE, PackedScan, read_contents
+from hilum.pipeline.packs import DATA_FILE, Contents, PackedScan, read_contents
 from hilum.pipeline.results import DamagedError, ResultStore
 
 READS_BEFORE_WHOLE = 4  # of single scans, after which their neighbours will likely be wanted too
@@ -18,9 +17,14 @@ KEPT_BYTES = 256 << 20
 class ScanFiles:
     def __init__(self, results: ResultStore) -> None:
         self._results, self._store = results, results.store
-        self.read_contents = cache(partial(read_contents, results))
+        self.contents: dict[str, Contents] = {}  # of the packs that were read
         self._kept: dict[str, bytes] = {}  # the data of the packs that were read last
         self._reads, self._keeping = Counter[str](), Lock()
+
+    def read_contents(self, pack: str) -> Contents:
+        if pack not in self.contents:
+            self.contents[pack] = read_contents(self._results, pack)
+        return self.contents[pack]
 
     def fetch(self, record: ScanRecord, scratch: Path, *names: str) -> Path:
         """Return a local folder with the files `names`, or all files, checked by their hashes.

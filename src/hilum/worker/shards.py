@@ -1,6 +1,6 @@
 """One shard of a step that caches its work scan by scan."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,8 +33,7 @@ def process_shard(
     `keys` are those of the scans' results, and `family` is the settings that they share.
     """
     shard = _Shard(context, keys, family, kind)
-    if not context.only_gathers:
-        shard.complete(work)
+    shard.complete(work)
     # Each shard looks only after its own writes, so the last one cannot miss any.
     return shard.collect_records()
 
@@ -45,12 +44,14 @@ class _Shard(Generic[RecordT]):
     ) -> None:
         self._context, self._keys, self._family, self._kind = context, keys, family, kind
         self._results, self._files = context.results, context.scan_files
-        self._wanted = set(keys.values())
+        self._wanted, self._unrelated_packs = set(keys.values()), set[str]()
         self._packs_results = is_bucket(context.store) and len(keys) >= FEWEST_SCANS_TO_PACK
 
     def complete(self, work: Callable[[list[str]], Iterable[ScanWork]]) -> None:
         context, (usable, shared) = self._context, self._locate_packed()
         has_result = self._make_result_check()
+        if context.only_gathers and not all(map(has_result, self._wanted - {*usable, *shared})):
+            return
         mine = {self._keys[scan]: scan for scan in self._list_own_scans()}  # copies count once
         lacking = {k: scan for k, scan in mine.items() if k not in usable and not has_result(k)}
         # These are copied, or a pack would keep the images of patients that no run has any more.
@@ -81,20 +82,29 @@ class _Shard(Generic[RecordT]):
 
     def _list_own_scans(self) -> list[str]:
         """Deal the scans out in turn: in blocks if they are packed, so neighbours share a pack."""
-        shards, count = self._context.step.shards, len(self._keys)
+        shards = 1 if self._context.only_gathers else self._context.step.shards
+        count = len(self._keys)
         block = max(count // (shards * BLOCKS_PER_SHARD), 1) if self._packs_results else 1
         return [s for n, s in enumerate(self._keys) if n // block % shards == self._context.shard]
 
     def _locate_packed(self) -> tuple[dict[str, str], dict[str, str]]:
         """Return each packed scan's pack: of those with only this step's scans, and of others."""
-        packs = sorted(list_packs(self._results, self._family))
-        read = map_requests(self._context.store, "listing packs", self._files.read_contents, packs)
+        packs = sorted({*list_packs(self._results, self._family)} - self._unrelated_packs)
+        read = map_requests(self._context.store, "listing packs", self._list_packed, packs)
         usable: dict[str, str] = {}
         shared: dict[str, str] = {}
         for pack, contents in zip(packs, read, strict=True):
             located = usable if self._wanted.issuperset(contents) else shared
             located |= dict.fromkeys(contents, pack)
         return usable, shared
+
+    def _list_packed(self, pack: str) -> Collection[str]:
+        """Return a pack's scans, or none if none is wanted: a store may hold millions of those."""
+        if not self._wanted.isdisjoint(contents := self._files.read_contents(pack)):
+            return contents
+        self._unrelated_packs.add(pack)
+        del self._files.contents[pack]
+        return ()
 
     def _make_result_check(self) -> Callable[[str], bool]:
         """Return a test for a result of a scan's own. For many in a bucket, it uses one listing."""
