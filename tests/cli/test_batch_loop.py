@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -24,6 +24,7 @@ from hilum.formats.result_table import ResultTable, format_csv_line
 from hilum.formats.writers import OutputCase
 from hilum.inference import read_ahead
 from hilum.inference.batch import run_batch
+from hilum.inference.output_folder import OutputFolder
 from hilum.store import open_store
 from hilum.store.user_files import JOURNAL_FILE
 from tests.support.in_process import files_in
@@ -315,6 +316,15 @@ def test_an_error_leaves_no_scan_open(run):
     with pytest.raises(ZeroDivisionError):
         run(task=(task := Copying(during={1: lambda: 1 / 0})))
     assert task.open == []
+
+
+def test_a_read_that_outlasts_its_command_writes_to_no_other_file(out, tmp_path):
+    with ExitStack() as reading:  # as after a second Ctrl-C
+        with OutputFolder.open(out, Mock(table=None, overview=[]), overwrite=False) as folder:
+            reading.enter_context(folder.working_on("scan", is_ahead=True))
+        with (tmp_path / "notes").open("wb"):  # it takes the lock's descriptor
+            reading.close()
+    assert (tmp_path / "notes").read_bytes() == b""
 
 
 def fill_gpu():

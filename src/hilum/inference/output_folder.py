@@ -21,8 +21,8 @@ from hilum.telemetry import log
 LOCK_FILE = ".hilum-lock"  # it names the work in hand, and is left behind only by a kill
 DRAFT_FOLDER = ".hilum-draft"
 ADVICE = "change --out, or add --overwrite"
-# Rewriting the table after every case would make a large batch's cost quadratic.
 WORK_BYTES = 64  # of a place in the lock file, which is more than a digest takes
+# Rewriting the table after every case would make a large batch's cost quadratic.
 WORK_PER_TABLE_WRITE = 20
 
 
@@ -137,12 +137,14 @@ class OutputFolder:
         The lock file has a second place, for the scan that is read ahead.
         """
         place = WORK_BYTES if is_ahead else 0
-        with explain_full_disk(self._path):
-            os.pwrite(self._lock, work.encode(), place)
-        try:
-            yield
-        finally:
-            os.pwrite(self._lock, bytes(len(work)), place)
+        # After a second Ctrl-C, reading outlasts the lock's descriptor, which may then be reused.
+        with os.fdopen(os.dup(self._lock), "rb") as lock:
+            with explain_full_disk(self._path):
+                os.pwrite(lock.fileno(), work.encode(), place)
+            try:
+                yield
+            finally:
+                os.pwrite(lock.fileno(), bytes(len(work)), place)
 
     def publish(self, case: str, result: CaseResult, write: Callable[[Path], None]) -> None:
         """Add a case. `write` puts its files into a draft folder, and fills in `result`."""
