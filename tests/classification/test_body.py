@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -6,7 +8,11 @@ from PIL import Image
 from hilum.imaging.body import find_body, find_lungs
 from hilum.spec.classification import Preprocessing
 from hilum.tasks.classification.blanking import shows_chest
-from hilum.tasks.classification.data import SlicePreparer
+from hilum.tasks.classification.card import ClassificationCard
+from hilum.tasks.classification.data import DATA, SlicePreparer
+from hilum.tasks.classification.outputs import OUTPUTS
+from hilum.tasks.classification.pooling import Pooling
+from hilum.tasks.classification.prediction import ClassPrediction
 from tests.support.chests import chest
 from tests.support.images import chest_picture, planted
 
@@ -60,3 +66,20 @@ def test_a_lung_window_does_not_whiten_a_volume_that_is_no_ct():
     slices, record = SlicePreparer(settings).prepare(sitk.GetImageFromArray(values), None)
     assert 100 < slices.pixels.mean() < 155
     assert "not Hounsfield" in " ".join(record.notes)
+
+
+def test_a_released_model_keeps_its_window_on_such_a_volume():
+    values = np.random.default_rng(0).uniform(200, 900, (4, 64, 64))
+    settings = SETTINGS.model_copy(update={"body_mask": False})
+    card = ClassificationCard(
+        preprocessing=settings, classes=[], channels=1, mirror=True, members=[]
+    )
+    slices, _ = DATA.prediction_preparer(card).prepare(sitk.GetImageFromArray(values), None)
+    assert slices.pixels.min() == 255
+
+
+def test_the_table_names_the_slices_that_had_no_say():
+    pooling = Pooling(attention=[0, 0, 0], scale=1, bias=[0, 0], by_scan=True)
+    rows = np.array([[0.9, 0.1], [0.5, 0.5], [0.8, 0.2]])
+    prediction = ClassPrediction(["well", "ill"], rows, ["3", "4", "5"], pooling=pooling)
+    assert OUTPUTS.rows(SimpleNamespace(id="a"), prediction).startswith("a,well,3 5,4,")

@@ -33,16 +33,22 @@ from hilum.worker.context import Context
 @dataclass(frozen=True)
 class SlicePreparer(Preparer):
     preprocessing: Preprocessing
+    keep_window: bool = False  # also on values that cannot be Hounsfield units
 
     @property
     def settings(self) -> object:
-        return self.preprocessing.for_key()
+        settings = self.preprocessing.for_key()
+        return (
+            (settings, "keep window")
+            if self.keep_window and self.preprocessing.window
+            else settings
+        )
 
     def prepare(
         self, image: ScanInput, mask: MaskInput | None
     ) -> tuple[PreparedSlices, ScanRecord]:
         assert not isinstance(mask, DrawnMask), "only segmentation lists SEG and RTSTRUCT files"
-        slices = make_slices(image, mask, self.preprocessing)
+        slices = make_slices(image, mask, self.preprocessing, keep_window=self.keep_window)
         count, channels, *sides = slices.pixels.shape
         record = ScanRecord(
             size=[*sides, count],
@@ -84,7 +90,9 @@ class ClassificationData(Data[Classification, ClassificationCard]):
         return SlicePreparer(settings.preprocessing)
 
     def prediction_preparer(self, card: ClassificationCard) -> Preparer:
-        return SlicePreparer(card.preprocessing)
+        return SlicePreparer(
+            card.preprocessing, keep_window=card.pooling is None
+        )  # as 0.1.0 trained
 
 
 DATA = ClassificationData()

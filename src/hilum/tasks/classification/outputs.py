@@ -25,7 +25,13 @@ from hilum.tasks.classification.prediction import (
 
 class ClassificationOutputs(Outputs[ClassificationCard, ClassPrediction]):
     ACTIVITY = "classifying"
-    NO_DETAILS = {"label": None, "probabilities": {}, "unfamiliar": None, "deciding_slices": []}
+    NO_DETAILS = {
+        "label": None,
+        "probabilities": {},
+        "unfamiliar": None,
+        "deciding_slices": [],
+        "unfamiliar_slices": [],
+    }
 
     def list_inputs(
         self, inputs: Sequence[str], out: Path | None, results: Set[Path]
@@ -58,20 +64,25 @@ class ClassificationOutputs(Outputs[ClassificationCard, ClassPrediction]):
         )
 
     def table(self, card: ClassificationCard) -> ResultTable:
-        texts = ["path", "label", *_if_by_scan(card.pooling, "deciding_slices")]
+        texts = [
+            "path",
+            "label",
+            *_if_by_scan(card.pooling, "deciding_slices", "unfamiliar_slices"),
+        ]
         return ResultTable("predictions.csv", format_csv_line([*texts, *card.classes]), len(texts))
 
     def rows(self, case: OutputCase, prediction: ClassPrediction) -> str:
         probabilities = [round(value, 6) for value in prediction.probabilities.values()]
-        deciding = _if_by_scan(prediction.pooling, " ".join(prediction.deciding_slices))
-        return format_csv_line([case.id, prediction.label, *deciding, *probabilities])
+        names = prediction.deciding_slices, prediction.unfamiliar_slices
+        slices = _if_by_scan(prediction.pooling, *map(" ".join, names))
+        return format_csv_line([case.id, prediction.label, *slices, *probabilities])
 
 
 OUTPUTS = ClassificationOutputs()
 
 
-def _if_by_scan(pooling: Pooling | None, cell: str) -> list[str]:
-    return [cell] if pooling and pooling.by_scan else []
+def _if_by_scan(pooling: Pooling | None, *cells: str) -> list[str]:
+    return [*cells] if pooling and pooling.by_scan else []
 
 
 def _make_relative(path: str) -> str:

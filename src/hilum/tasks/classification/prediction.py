@@ -64,6 +64,12 @@ class ClassPrediction:
         return [self.slice_names[number] for number in find_deciding_slices(self.attention)]
 
     @property
+    def unfamiliar_slices(self) -> list[str]:
+        """The names of the slices that had no say in a label, and may hold an unusual lesion."""
+        familiar = are_familiar(self.slice_probabilities) | self.is_unfamiliar
+        return [name for name, is_one in zip(self.slice_names, familiar, strict=True) if not is_one]
+
+    @property
     def summary(self) -> str:
         if self.is_unfamiliar:
             return f"{UNFAMILIAR}: no label, as it is unlike the training data"
@@ -76,6 +82,7 @@ class ClassPrediction:
             "probabilities": self.probabilities,
             "unfamiliar": self.is_unfamiliar,
             "deciding_slices": self.deciding_slices,
+            "unfamiliar_slices": self.unfamiliar_slices,
         }
 
     def save(self, folder: Path) -> dict[str, Any]:

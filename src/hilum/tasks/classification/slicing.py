@@ -1,7 +1,8 @@
 """Preprocessing a case into slices for a classifier, in training and prediction alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ from hilum.imaging.volume import Volume
 from hilum.spec.classification import Preprocessing
 from hilum.tasks.classification.slices import PreparedSlices
 
+Scaler = Callable[[NDArray[Any]], Floats]
+
 PERCENTILES = (0.5, 99.5)
 AIR_HU = -1000
 LEAST_CONTENT = 0.25  # of what the fullest slice has
@@ -42,16 +45,19 @@ class Plane(NamedTuple):
     extent: tuple[float, float]  # its height and width, in any one unit
 
 
-def make_slices(scan: ScanInput, mask: Path | None, settings: Preprocessing) -> PreparedSlices:
+def make_slices(
+    scan: ScanInput, mask: Path | None, settings: Preprocessing, *, keep_window: bool = False
+) -> PreparedSlices:
     """Cut a scan into slices, named by their file or by their number from the feet up."""
     pictures = list_pictures(scan)
     if mask and (is_image(mask.name) != bool(pictures) or len(pictures) > 1):
         raise RefusalError("a mask must be one picture for one picture, or a volume for a volume")
     notes: list[str] = []
+    scale = partial(_scale_intensities, window=settings.window, keep=keep_window, notes=notes)
     planes = (
-        _picture_planes(pictures, mask, settings, notes)
+        _picture_planes(pictures, mask, scale)
         if pictures
-        else _volume_planes(scan, mask, settings, notes)
+        else _volume_planes(scan, mask, settings, scale, notes)
     )
     names, pixels, lesions = [], [], []
     for plane in planes:
@@ -71,10 +77,7 @@ def make_slices(scan: ScanInput, mask: Path | None, settings: Preprocessing) -> 
 
 
 def _picture_planes(
-    pictures: Sequence[Path | sitk.Image],
-    mask: Path | None,
-    settings: Preprocessing,
-    notes: list[str],
+    pictures: Sequence[Path | sitk.Image], mask: Path | None, scale: Scaler
 ) -> Iterator[Plane]:
     for picture in pictures:
         pixels = read_image(picture)
@@ -82,7 +85,7 @@ def _picture_planes(
         if len(pixels) == 1 and (clamped := clamp_if_ct(pixels)):
             pixels = clamped[0]
         is_windowed = pixels.dtype == np.uint8
-        values = pixels / 255 if is_windowed else _scale_intensities(pixels, settings.window, notes)
+        values = pixels / 255 if is_windowed else scale(pixels)
         yield Plane(
             picture.name if isinstance(picture, Path) else "0", values, lesion, pixels.shape[1:]
         )
@@ -99,7 +102,7 @@ def _picture_lesion(mask: Path, shape: tuple[int, ...]) -> Flags:
 
 
 def _volume_planes(
-    given: ScanInput, mask: Path | None, settings: Preprocessing, notes: list[str]
+    given: ScanInput, mask: Path | None, settings: Preprocessing, scale: Scaler, notes: list[str]
 ) -> Iterator[Plane]:
     """Yield the chosen slices, and add the readers' notes to `notes`."""
     if not isinstance(given, sitk.Image) and (maps := _diffusion_maps(given, settings)):
@@ -115,7 +118,7 @@ def _volume_planes(
         shown = _standardise_volume(scan)
         grid = sitk.DICOMOrient(shown.image, "LPS")
         values = np.nan_to_num(sitk.GetArrayViewFromImage(grid)[None], posinf=0, neginf=0)
-        values = _scale_intensities(values, settings.window, notes)
+        values = scale(values)
         notes += shown.notes
     lesion = None
     if mask:
@@ -173,11 +176,10 @@ def _standardise_volume(scan: Volume) -> Volume:
 
 
 def _scale_intensities(
-    values: NDArray[Any], window: Sequence[float] | None, notes: list[str]
+    values: NDArray[Any], window: Sequence[float] | None, keep: bool, notes: list[str]
 ) -> Floats:
-    if (
-        window and window[0] <= AIR_HU and sum(window) < 0 and values.min() >= 0
-    ):  # it would come out nearly white
+    is_lung_window = window and window[0] <= AIR_HU and sum(window) < 0
+    if is_lung_window and not keep and values.min() >= 0:  # it would come out nearly white
         notes.append("Its values are not Hounsfield units, so percentiles stand in for the window.")
         window = None
     values, per_channel = values.astype(np.float32), tuple(range(1, values.ndim))
