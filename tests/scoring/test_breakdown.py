@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from hilum.report.plots import plot_groups
 from hilum.scoring import breakdown as module
 from hilum.scoring.breakdown import Measure, break_down
 from hilum.scoring.froc import Froc
 from hilum.scoring.matching import match_marks
 from hilum.scoring.metric import Metric
-from hilum.scoring.permutation import find_weak_groups
+from hilum.scoring.permutation import is_mean_lower
 from tests.support.scans import findings, marks
 from tests.support.simulated_scores import list_weak, simulate
 
@@ -24,8 +25,11 @@ def broken_down(scans):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_points_to_a_planted_weakness_alone(kind):
-    assert list_weak(simulate(kind, 150, seed=0, loss=0.4)) == [("site", "2")]
+def test_it_points_to_a_planted_weakness_and_seldom_to_more(kind, monkeypatch):
+    monkeypatch.setattr(module, "RESAMPLES", 2)
+    weak = [one for seed in range(5) for one in list_weak(simulate(kind, 150, seed, loss=0.4))]
+    assert weak.count(("site", "2")) == 5
+    assert len(weak) <= 6  # by chance, another group may hold many of the site's patients
 
 
 @pytest.mark.slow
@@ -58,17 +62,33 @@ def test_copies_of_a_patients_scan_add_no_evidence():
         assert not other.is_weak
 
 
+def test_a_patient_with_scans_in_several_other_groups_counts_once():
+    """Ten patients are a little better by chance, and each has scans with eight kernels."""
+    spread = np.linspace(-0.15, 0.15, 10)
+    alone = [(n, "alone", 0.75 + spread[n % 10]) for n in range(40)]
+    repeated = [(f"r{n}", kernel, 0.81 + spread[n]) for n in range(10) for kernel in "stuvwxyz"]
+    breakdown = broken_down(alone + repeated)
+    assert (breakdown.comparisons, breakdown.weaknesses) == (9, [])
+
+
 def test_equal_scores_show_no_weakness():
     breakdown = broken_down([(n, "ab"[n % 2], 0.7) for n in range(60)])
     assert (breakdown.comparisons, breakdown.weaknesses) == (2, [])
+
+
+@pytest.mark.slow
+def test_the_plot_tells_groups_with_long_names_apart():
+    sites = [f"University Hospital of the Eastern Lowlands, {wing}" for wing in ("North", "South")]
+    svg = plot_groups(broken_down([(n, sites[n % 2], n / 20) for n in range(20)])).svg.decode()
+    assert all(f"{wing} (10)" in svg for wing in ("North", "South"))
 
 
 @pytest.mark.parametrize(("level", "is_weak"), [(0.03, True), (0.008, False)])
 def test_the_permutation_test_agrees_with_fishers(level, is_weak):
     """For 5 of 10 right against 10 of 10, Fisher's one-sided p-value is 0.016."""
     tallies = np.column_stack([np.arange(20) >= 5, np.ones(20)])
-    found = find_weak_groups(tallies, np.arange(20) // 10, np.array([True, True]), level)
-    assert found.tolist() == [is_weak, False]
+    assert is_mean_lower(tallies[:10], tallies[10:], level) == is_weak
+    assert not is_mean_lower(tallies[10:], tallies[:10], level)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -17,7 +17,7 @@ from hilum.scoring.froc import OPERATING_POINTS, POINT_NAMES, Froc
 from hilum.training.history import History
 
 CURVE_RATES = np.geomspace(OPERATING_POINTS[0], OPERATING_POINTS[-1], 193)
-LONGEST_LABEL = 44
+LONGEST_NAME = 25
 
 
 class Plot(str):
@@ -81,7 +81,7 @@ def plot_training(histories: Sequence[tuple[str, History]], score_name: str) -> 
 def plot_groups(breakdown: Breakdown) -> Plot | None:
     """Draw a forest plot of the groups that are large enough to compare, if there are any."""
     rows = [
-        (textwrap.shorten(f"{column}: {group.name}", LONGEST_LABEL, placeholder="…"), group)
+        (f"{_shorten(column)}: {_shorten(group.name)}", group)
         for column, groups in breakdown.columns.items()
         for group in groups
         if group.is_compared
@@ -102,6 +102,12 @@ def plot_groups(breakdown: Breakdown) -> Plot | None:
     panels[0].set_yticks(range(len(rows)), labels, parse_math=False)  # a name may have $ in it
     panels[0].set(ylim=(len(rows) - 0.5, -0.5))
     return encode_figure(figure)
+
+
+def _shorten(name: str) -> str:
+    """Cut out the middle of a long name, as names that begin alike often end differently."""
+    kept = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[:kept]}…{name[-kept:]}"
 
 
 def encode_figure(figure: Figure) -> Plot:

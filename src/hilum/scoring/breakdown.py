@@ -3,7 +3,6 @@
 Every comparison of one breakdown gets an equal share of FALSE_ALARM_RATE (Bonferroni's correction).
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hilum.datasets.bands import NOT_GIVEN, sort_groups
-from hilum.imaging.geometry import Floats
+from hilum.imaging.geometry import Flags, Floats, Indices
 from hilum.scoring.bootstrap import (
     FEWEST_PATIENTS,
     RESAMPLES,
@@ -22,7 +21,7 @@ from hilum.scoring.bootstrap import (
 )
 from hilum.scoring.comparison import ScoredScan
 from hilum.scoring.metric import Metric
-from hilum.scoring.permutation import find_weak_groups
+from hilum.scoring.permutation import is_mean_lower
 
 FALSE_ALARM_RATE = 0.05
 
@@ -108,74 +107,49 @@ def break_down(
 ) -> Breakdown:
     """Score each group. Both mappings are by scan, and `groups` then by column."""
 
-    def score(name: str, scans: Sequence[str]) -> Group:
-        scores = [_score(_tally_patients(measure, scans, patients)) for measure in measures]
-        return Group(name, len({patients[scan] for scan in scans}), len(scans), scores)
+    scans = sorted(patients)
+    owners = np.unique([patients[scan] for scan in scans], return_inverse=True)[1]
+    tallies = [np.array([one.tallies[scan] for scan in scans], dtype=float) for one in measures]
+    compared = []
 
-    columns, tests = {}, []
+    def score(name: str, are_members: Flags) -> Group:
+        scores = []
+        for measure, by_scan in zip(measures, tallies, strict=True):
+            own, others = (
+                _sum_by_patient(by_scan[side], owners[side]) for side in (are_members, ~are_members)
+            )
+            scores.append(_score(own))
+            if min(len(own), len(others)) >= FEWEST_PATIENTS:
+                scores[-1].others = float(np.divide(*others.sum(axis=0)))
+                sign = [-1 if measure.lower_is_better else 1, 1]
+                compared.append((scores[-1], own * sign, others * sign))
+        return Group(name, len(np.unique(owners[are_members])), int(are_members.sum()), scores)
+
+    columns = {}
     for column in dict.fromkeys(column for scan in patients for column in groups[scan]):
-        members = defaultdict(list)
-        for scan in sorted(patients):
-            members[groups[scan].get(column, NOT_GIVEN)].append(scan)
-        if len(members) < 2:
-            continue
-        columns[column] = [score(name, members[name]) for name in sort_groups(members)]
-        for place, measure in enumerate(measures):
-            scored = [group for group in columns[column] if group.scores[place].count]
-            tallies = [_tally_patients(measure, members[group.name], patients) for group in scored]
-            scores = [group.scores[place] for group in scored]
-            _add_others(scores, tallies)
-            tests.append((measure, scores, tallies))
+        names = [groups[scan].get(column, NOT_GIVEN) for scan in scans]
+        if len(listed := sort_groups(names)) > 1:
+            columns[column] = [score(name, np.array(names) == name) for name in listed]
 
-    breakdown = Breakdown(measures, score("all", sorted(patients)), columns)
-    level = FALSE_ALARM_RATE / max(breakdown.comparisons, 1)
-    for test in tests:
-        _mark_weak(*test, level)
-    return breakdown
+    # A patient with scans on both sides only makes the test stricter.
+    for tested, own, others in compared:
+        tested.is_weak = is_mean_lower(own, others, FALSE_ALARM_RATE / len(compared))
+    return Breakdown(measures, score("all", np.ones(len(scans), dtype=bool)), columns)
 
 
-def _tally_patients(
-    measure: Measure, scans: Sequence[str], patients: Mapping[str, str]
-) -> dict[str, Floats]:
+def _sum_by_patient(tallies: Floats, owners: Indices) -> Floats:
     """Return the sum and count of each patient who has something to count."""
-    tallies: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
-    for scan in scans:
-        if measure.tallies[scan][1]:
-            tallies[patients[scan]] += measure.tallies[scan]
-    return tallies
+    sums = np.column_stack([np.bincount(owners, part) for part in tallies.T])
+    return np.asarray(sums[sums[:, 1] > 0])
 
 
-def _score(by_patient: Mapping[str, Floats]) -> GroupScore:
-    if not by_patient:
+def _score(tallies: Floats) -> GroupScore:
+    if not len(tallies):
         return GroupScore(None, None, 0, 0)
-    tallies, interval = np.array([*by_patient.values()]), None
+    interval = None
     if len(tallies) >= FEWEST_PATIENTS:
         draws = islice(resample_patients(len(tallies)), RESAMPLES)
         sums, counts = np.array([times @ tallies for times in draws]).T
         interval = confidence_interval(sums / counts, len(tallies))
     total, count = tallies.sum(axis=0).tolist()
     return GroupScore(total / count, interval, round(count), len(tallies))
-
-
-def _add_others(scores: list[GroupScore], tallies: list[dict[str, Floats]]) -> None:
-    """Give a group the value of all the others, if both sides have enough patients."""
-    totals = np.array([np.sum([*own.values()], axis=0) for own in tallies])
-    for place, (score, own) in enumerate(zip(scores, tallies, strict=True)):
-        others = {patient for other in tallies if other is not own for patient in other}
-        if min(len(own), len(others)) >= FEWEST_PATIENTS:
-            total, count = (totals.sum(axis=0) - totals[place]).tolist()
-            score.others = total / count
-
-
-def _mark_weak(
-    measure: Measure, scores: list[GroupScore], tallies: list[dict[str, Floats]], level: float
-) -> None:
-    """Test the compared groups. A patient who is in two of them only makes the test stricter."""
-    tested = np.array([score.others is not None for score in scores])
-    if not tested.any():
-        return
-    rows = np.array([row for own in tallies for row in own.values()])
-    rows[:, 0] *= -1 if measure.lower_is_better else 1
-    numbers = np.repeat(np.arange(len(tallies)), [len(own) for own in tallies])
-    for score, is_weak in zip(scores, find_weak_groups(rows, numbers, tested, level), strict=True):
-        score.is_weak = bool(is_weak)

@@ -1,14 +1,14 @@
-"""A permutation test of whether a group's mean is below that of all the other groups.
+"""A permutation test of whether one group's mean is below that of the others.
 
-Patients are shuffled between the groups. The statistic is Welch's t, so that a group whose scores
-only vary more, or whose patients have more scans, does not pass for a weaker one.
+Patients are shuffled between the two sides. The statistic is Welch's t, so that a group whose
+scores only vary more, or whose patients have more scans, does not pass for a weaker one.
 """
 
 import math
 
 import numpy as np
 
-from hilum.imaging.geometry import Flags, Floats, Indices
+from hilum.imaging.geometry import Floats
 
 # So many shuffles are drawn that this many may be as extreme in a group that is found weak.
 RESOLUTION = 20
@@ -16,32 +16,30 @@ BATCH_SHUFFLES, BATCH_CELLS = 250, 500_000
 TINY = 1e-12
 
 
-def find_weak_groups(tallies: Floats, groups: Indices, tested: Flags, level: float) -> Flags:
-    """Tell which of the `tested` groups have a one-sided p-value of at most `level`.
+def is_mean_lower(own: Floats, others: Floats, level: float) -> bool:
+    """Tell whether the one-sided p-value is at most `level`.
 
-    `tallies` is (patients, 2), each one's sum and count. `groups` numbers theirs from 0, in order.
+    Each side is (patients, 2), with each one's sum and count.
     """
-    sums, counts = tallies.T
+    sums, counts = np.vstack([own, others]).T
     moments = np.array([sums, counts, sums**2, sums * counts, counts**2])
-    starts, whole = np.searchsorted(groups, range(len(tested))), moments.sum(axis=1)[:, None, None]
+    whole = moments.sum(axis=1, keepdims=True)
 
-    def compute_t(orders: Indices) -> Floats:
-        own = np.add.reduceat(moments[:, orders], starts, axis=2)[..., tested]
-        (mean, variance), (others, their_variance) = _estimate(own), _estimate(whole - own)
-        return np.asarray((others - mean) / np.sqrt(variance + their_variance + TINY))
+    def compute_t(are_own: Floats) -> Floats:
+        inside = moments @ are_own.T
+        (mean, variance), (rest, its_variance) = _estimate(inside), _estimate(whole - inside)
+        return np.asarray((rest - mean) / np.sqrt(variance + its_variance + TINY))
 
-    order, rng = np.arange(len(groups)), np.random.default_rng(0)
-    observed = compute_t(order[None])[0]
-    as_extreme = np.where(observed > 0, 0, RESOLUTION)
+    sides, rng = np.repeat([1.0, 0.0], [len(own), len(others)]), np.random.default_rng(0)
+    observed = compute_t(sides[None])[0]
+    as_extreme = 0 if observed > 0 else RESOLUTION
     left = math.ceil(RESOLUTION / level) - 1
-    while left and (as_extreme < RESOLUTION).any():  # most groups are cleared by the first batch
-        batch = min(left, BATCH_SHUFFLES, math.ceil(BATCH_CELLS / len(order)))
-        shuffled = compute_t(rng.permuted(np.tile(order, (batch, 1)), axis=1))
-        as_extreme += (shuffled >= observed - TINY**0.5).sum(axis=0)
+    while left and as_extreme < RESOLUTION:  # most groups are cleared by the first batch
+        batch = min(left, BATCH_SHUFFLES, math.ceil(BATCH_CELLS / len(sides)))
+        shuffled = compute_t(rng.permuted(np.tile(sides, (batch, 1)), axis=1))
+        as_extreme += int((shuffled >= observed - TINY**0.5).sum())
         left -= batch
-    are_weak = tested.copy()
-    are_weak[tested] = as_extreme < RESOLUTION
-    return are_weak
+    return as_extreme < RESOLUTION
 
 
 def _estimate(moments: Floats) -> tuple[Floats, Floats]:
