@@ -69,6 +69,8 @@ def test_numbers_are_banded_unless_they_are_codes():
     ages = grouped("Age (years)", ["39", "063Y", "59,5", "90+", "006M", "old"])
     bands = ["18 to under 40", "60 to under 70", "50 to under 60", "80 and over", "under 18"]
     assert ages == [*bands, "not given"]
+    months = range(6, 96, 3)
+    assert grouped("Age at scan (months)", months) == grouped("months", months) is not None
     assert grouped("age band", ["60-69", "70 bis 79"] * 2) == ["60-69", "70 bis 79"] * 2
     assert sort_groups(grouped("body mass index", np.linspace(18, 38.3, COUNT))) == [
         *("under 23", "23 to under 28", "28 to under 33", "33 and over")

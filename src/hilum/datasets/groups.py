@@ -50,7 +50,10 @@ PERSONAL_WORD = re.compile(
     r"|post(al)?(code)?|plz|\w*phone|e?mail|ssn|insurance|comments?|notes?|remarks?"
 )
 NUMBERING = re.compile(r"(?:.* )?(?:u?id|no|num|code|key|row|\w*(?:nr|number|nummer))|index")
-AGE = re.compile(r"(patient'?s?)?([aâ]ge|alter|edad|leeftijd)(at\w+|in|y|yrs?|years?|inyears)?")
+AGE = re.compile(  # in years, and so not "age at scan (months)"
+    r"(patient'?s?)?([aâ]ge|alter|edad|leeftijd)"
+    r"(at(?!\w*(day|week|month))\w+|in|y|yrs?|years?|inyears)?"
+)
 AGE_CELL = re.compile(
     r"[>≥]?=? ?(\d+(?:[.,]\d+)?) ?(?:\+|y\w*|j\w*|a\w*|([mwd])\w*)?", re.IGNORECASE
 )

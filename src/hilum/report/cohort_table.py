@@ -10,6 +10,7 @@ from hilum.datasets.bands import ACQUISITION, NOT_GIVEN, sort_groups
 from hilum.datasets.manifest import Case, Manifest, ScanRecord
 from hilum.formats.tables import write_table
 from hilum.scoring.froc import SIZE_CLASSES_MM
+from hilum.scoring.wording import format_range
 
 ALL = "all"
 SPREAD = "median mm (range)"
@@ -104,5 +105,5 @@ def _name_size(diameter_mm: float) -> str:
 def _format_spread(values: list[float]) -> str:
     if not values:
         return ""
-    lowest, median, highest = (f"{value:.3g}" for value in np.percentile(values, [0, 50, 100]))
-    return median if lowest == highest else f"{median} ({lowest}–{highest})"
+    median, ends = f"{np.median(values):.3g}", format_range(values, ".3g")
+    return median if ends == median else f"{median} ({ends})"
