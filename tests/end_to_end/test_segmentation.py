@@ -115,7 +115,7 @@ def test_a_run_that_trains_nothing_writes_the_masks_of_the_command(
     assert files_in(scored.predictions) == predicted_by_command(
         model, tmp_path / "in", tmp_path / "out"
     )
-    assert "chest0, slice" in Path(scored.report).read_text()
+    assert "Patient a, slice" in Path(scored.report).read_text()
     assert compared(own_store, *[f"predict/{scored.id}"] * 2).b == 1
 
 

@@ -8,7 +8,7 @@ from hilum.spec.classification import RANDOM, Classification, Classifier
 from hilum.tasks.classification.card import FoldFusion
 
 MEASURES = {
-    "lesion masks": "by the share of their Grad-CAM heat on the validation lesions",
+    "lesion masks": "by the share of their heat maps that lay on the validation lesions",
     "validation probe": "by the validation score of a head on each layer alone",
 }
 

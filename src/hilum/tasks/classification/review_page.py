@@ -21,10 +21,11 @@ class Panel:
     explanation: Explanation
     arrays: Mapping[str, NDArray[Any]]  # pixelsN, heatN and perhaps lesionN, for case N
 
-    def pictures(self, case: int) -> list[str]:
+    def pictures(self, case: int, layers: list[str]) -> list[str]:
         """Return the slice, and then each layer's heat map on it, as data URIs."""
         pixels, lesion = self.arrays[f"pixels{case}"], self.arrays.get(f"lesion{case}")
-        heats = [None, *self.arrays[f"heat{case}"] / 255]
+        by_layer = dict(zip(self.explanation.layers, self.arrays[f"heat{case}"], strict=True))
+        heats = [None, *(by_layer[layer] / 255 for layer in layers)]
         return [as_jpeg_uri(draw_overlay(pixels, heat, lesion)) for heat in heats]
 
 

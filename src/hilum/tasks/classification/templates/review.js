@@ -26,11 +26,6 @@ form.addEventListener("click", (event) => {
 });
 form.addEventListener("change", showChoice);
 window.addEventListener("pageshow", showChoice);
-
-// The pictures start small enough for all layers to be seen at once.
-const size = document.getElementById("size");
-const resize = () => form.style.setProperty("--side", `${size.value}px`);
-const columns = Math.max(...[...form.querySelectorAll("table")].map((t) => t.rows[0].cells.length));
-size.value = Math.min(size.value, Math.floor((form.clientWidth - 20) / columns) - 8);
-size.addEventListener("input", resize);
-resize();
+document.getElementById("size").addEventListener("input", (event) => {
+  form.style.setProperty("--side", `${event.target.value}px`);
+});
