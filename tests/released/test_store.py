@@ -1,14 +1,20 @@
 """A store that release 0.1.0 wrote opens whole."""
 
+import csv
+from pathlib import Path
+
 import pytest
+import SimpleITK as sitk
 
 from hilum.curves.reading import CurveReader
+from hilum.datasets.phantoms import write_phantoms
 from hilum.models.bundle import Bundle
 from hilum.runs.folder import RunFolder
 from hilum.runs.stored_models import find_model
 from hilum.store import open_store
 from tests.released.measuring import TASKS, spec_file
 from tests.support.commands import hilum, hilum_json
+from tests.support.in_process import predict_here
 
 RUNS = [*TASKS, "prediction"]
 
@@ -78,3 +84,18 @@ def test_its_curves_and_settings_are_read(released_store):
         assert trainings
         assert all(one.curves["loss/total"] and one.curves["validation/score"] for one in trainings)
         assert all(one.settings["model.name"] in one.step.name for one in trainings)
+
+
+@pytest.mark.slow
+def test_its_detector_is_told_of_a_nodule_outside_the_lungs(pins, released_store, tmp_path):
+    write_phantoms(source := tmp_path / "source", subsets=1, scans_per_subset=1)
+    scan = sitk.ReadImage(source / "subset0/phantom-0-0.mhd")
+    x, y, z = scan.TransformIndexToPhysicalPoint((64, 88, 2))
+    with (source / "annotations.csv").open("a") as table:
+        table.write(f"phantom-0-0,{x},{y},{z},4.25\n")
+    done = predict_here(released_store / pins["models"]["detection"], source, tmp_path / "store")
+    page = Path(done.report).read_text()
+    assert page.index("1 nodule lies outside the search region") < page.index('id="cpm"')
+    rows = csv.DictReader(Path(done.report).with_name("nodule-scores.csv").read_text().splitlines())
+    (outside,) = [row for row in rows if row["cause"] == "outside the search region"]
+    assert (outside["diameter_mm"], outside["slice"], outside["result"]) == ("4.25", "3", "missed")

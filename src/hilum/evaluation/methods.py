@@ -169,8 +169,8 @@ def _describe_statistics(scans: Mapping[str, ScoredScan], breakdown: Breakdown) 
         yield f"{pluralise(refused, 'unusable test scan')} counted as failed."
     if any(score.interval for score in breakdown.whole.scores):
         yield (
-            f"95% confidence intervals are percentile intervals from {RESAMPLES:,} bootstrap "
-            "resamples of the test patients."
+            f"The scores' 95% confidence intervals are percentile intervals from {RESAMPLES:,} "
+            "bootstrap resamples of the test patients."
         )
     columns = [c for c, groups in breakdown.columns.items() if any(g.is_compared for g in groups)]
     if columns:
