@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
+from benchmarks.full_size.shards import run_shards
 from hilum.runs.local import LocalRunner
 from tests.support.minio import Minio
 from tests.support.programs import program
@@ -42,8 +43,8 @@ class Meter:
     def python(self, *arguments, **variables):
         environment = os.environ | variables
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile Hilum anew
-        self._proxy.requests.clear()
         command, began = [sys.executable, *map(str, arguments)], time.monotonic()
+        earlier = len(self._proxy.requests)
         done = subprocess.run(
             [sys.executable, "-S", "-c", LAUNCHER, *command],
             env=environment,
@@ -54,7 +55,7 @@ class Meter:
         if done.returncode:
             raise RuntimeError(f"{' '.join(command[:8])} failed:\n{done.stderr[-2000:]}")
         cpu_s, peak_gb = map(float, done.stdout.splitlines()[-1].split())
-        return Cost(cpu_s, time.monotonic() - began, len(self._proxy.requests), peak_gb)
+        return Cost(cpu_s, time.monotonic() - began, len(self._proxy.requests) - earlier, peak_gb)
 
     def hilum(self, *arguments, **variables):
         return self.python("-m", "hilum", *arguments, **variables)
@@ -87,8 +88,7 @@ class _StepByStep(LocalRunner):
         uri = self._folder.step_uri(step)
         if step.kind == self._until:
             raise _ReachedError(uri)
-        shards = (self._meter.hilum("step", uri, "--shard", n) for n in range(step.shards))
-        self.costs[step.name] = sum(shards, Cost())
+        self.costs[step.name] = self._meter.call(run_shards, uri, step.shards)
 
 
 @contextmanager
