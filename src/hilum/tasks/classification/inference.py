@@ -22,7 +22,7 @@ from hilum.tasks.classification.nn.fusion import FusedClassifier, Reading
 from hilum.tasks.classification.nn.heads import load_head
 from hilum.tasks.classification.nn.network import ClassifierNetwork
 from hilum.tasks.classification.nn.samples import BATCH_SIZE, as_images
-from hilum.tasks.classification.pooling import SliceResults
+from hilum.tasks.classification.pooling import SliceResults, are_familiar
 from hilum.tasks.classification.prediction import ClassPrediction, HeatMaps
 from hilum.tasks.classification.slices import PreparedSlices
 from hilum.training.devices import load_weights, move_to_device
@@ -68,7 +68,8 @@ def _predict(
     rows = torch.cat([read(n).probabilities for n in range(len(batches))]).double().cpu().numpy()
     rows, pooling = SliceResults(rows, card.pooling).withhold_if_unfamiliar()
     prediction = ClassPrediction(card.classes, rows, slices.names, pooling=pooling)
-    if left_out := len(prediction.unfamiliar_slices):
+    # Counted, not named: in a run, the names are in the scan's record.
+    if (left_out := int((~are_familiar(rows)).sum())) and not prediction.is_unfamiliar:
         prediction.notes.append(
             f"{left_out} of its {len(rows)} slices are unlike the training data, and had no say."
         )
