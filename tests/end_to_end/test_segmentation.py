@@ -151,7 +151,7 @@ def test_a_detector_carries_its_lung_model_and_whom_that_has_seen(
     bundle = Bundle.load(Path(run["model"]))
     assert seen_among(bundle.of(DetectionCard).card.members[0], ["chest1"])
     load_model(run["model"]).predict_to_folder(phantoms / "subset0", tmp_path)
-    (tested,) = (own_store / "steps/detect").rglob("detections.csv")
+    (tested,) = (own_store / "steps/ensemble").rglob("detections.csv")
     scores = [
         [float(r["probability"]) for r in rows_of(t)] for t in (tested, tmp_path / tested.name)
     ]

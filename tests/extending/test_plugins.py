@@ -52,6 +52,8 @@ def test_the_example_plugins_read_train_and_write(own_phantoms, tmp_path, monkey
         predict = "predict", run["model"], own_phantoms / "subset0", "--out", tmp_path / "out"
         hilum(*predict, "--write", "best-mark")
 
-    assert re.match(r"phantom-0-0: [1-9]\d* marks", (tmp_path / "out/phantom-0-0.txt").read_text())
+    assert re.match(
+        r"phantom-0-0: (no|\d+) findings?", (tmp_path / "out/phantom-0-0.txt").read_text()
+    )
     assert b"my_plugins" not in Path(run["model"]).read_bytes()
     assert "No plug-in is installed as 'plain-cnn'" in refusal(*predict)

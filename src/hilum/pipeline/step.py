@@ -18,7 +18,7 @@ VERSIONS = {
     "index": 3,
     "check": 1,
     "preprocess": 1,
-    "prepare": 2,
+    "prepare": 3,
     "mask": 1,
     "train": 2,
     "ensemble": 3,
