@@ -1,24 +1,23 @@
 """The folder that `hilum predict` writes to, in which batches add up and nothing is lost."""
 
-import fcntl
 import hashlib
 import os
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from hilum.errors import RefusalError, pluralise
 from hilum.formats.result_table import ResultTable, format_csv_line
+from hilum.inference.folder_lock import lock_folder
 from hilum.inference.journal import CaseResult, Journal, JournalState, TableState
 from hilum.inference.writing import OutputWriter
 from hilum.store.folder import hash_file
 from hilum.store.user_files import checksum, explain_full_disk, sync
 from hilum.telemetry import log
 
-LOCK_FILE = ".hilum-lock"  # it names the work in hand, and is left behind only by a kill
 DRAFT_FOLDER = ".hilum-draft"
 ADVICE = "change --out, or add --overwrite"
 WORK_BYTES = 64  # of a place in the lock file, which is more than a digest takes
@@ -46,7 +45,7 @@ class OutputFolder:
     @contextmanager
     def open(cls, path: Path, writer: OutputWriter, *, overwrite: bool) -> Iterator[Self]:
         """Hold the folder for one command, and bring its table up to date however that ends."""
-        with _lock_folder(path) as lock:
+        with lock_folder(path) as lock:
             folder = cls(path, writer, overwrite, lock)
             folder._count_kill()
             if writer.table:
@@ -312,33 +311,3 @@ def _list_replaceable(earlier: CaseResult, result: CaseResult) -> dict[str, str]
 
 def _is_same_work(one: CaseResult, other: CaseResult) -> bool:
     return (one.model, one.stamp) == (other.model, other.stamp)
-
-
-@contextmanager
-def _lock_folder(folder: Path) -> Iterator[int]:
-    """Wait until no other command holds the folder, and yield the lock file's descriptor."""
-    path = folder / LOCK_FILE
-    while True:
-        with explain_full_disk(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                log.warning("waiting for another command to finish", folder=str(folder))
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            if _is_open_as(path, lock):  # the last holder deletes the file that it locked
-                try:
-                    yield lock
-                finally:
-                    path.unlink(missing_ok=True)
-                return
-        finally:
-            os.close(lock)
-
-
-def _is_open_as(path: Path, descriptor: int) -> bool:
-    with suppress(FileNotFoundError):
-        return os.path.samestat(path.stat(), os.fstat(descriptor))
-    return False
