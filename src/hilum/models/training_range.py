@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from hilum.datasets.manifest import ScanRecord
+from hilum.scoring.wording import format_range
 
 Span = tuple[float, float]
 
@@ -52,7 +53,7 @@ class TrainingRange(BaseModel):
             if span and size_mm > factor * span[1]:
                 remarks.append(
                     f"Its {what.format(size_mm)}, and the model was trained on "
-                    f"{_format_span(span)} mm. Small findings may be missed."
+                    f"{format_range(span, '.3g')} mm. Small findings may be missed."
                 )
         if record.lungs_ml is not None:
             remarks += self._describe_lungs(record.lungs_ml, record.lungs_cut_off)
@@ -69,7 +70,7 @@ class TrainingRange(BaseModel):
             if not low_ml / OTHER_LUNGS <= lungs_ml <= high_ml * OTHER_LUNGS + FEWEST_LUNGS_ML:
                 remarks.append(
                     f"It shows {lungs_ml / 1000:.1f} litres of lung, and the model was trained on "
-                    f"{_format_span((round(low_ml / 1000, 1), round(high_ml / 1000, 1)))}. "
+                    f"{format_range((round(low_ml / 1000, 1), round(high_ml / 1000, 1)), '.3g')}. "
                     "It may be of another body part."
                 )
         return remarks
@@ -89,7 +90,3 @@ def _find_span(values: list[float]) -> Span | None:
         return None
     low, high = np.quantile(values, [OUTLIERS, 1 - OUTLIERS], method="nearest").round(3).tolist()
     return low, high
-
-
-def _format_span(span: Span) -> str:
-    return " to ".join(dict.fromkeys(f"{end:.3g}" for end in span))

@@ -35,9 +35,10 @@ def index_prediction(run: TrainingRun, step: Step, store: Store, *, fetch: bool)
         raise RefusalError(f"prediction.model is {settings.model}. {refusal}") from None
     threshold = card.choose_threshold(settings.threshold, settings.false_positives_per_scan)
     task = find_task(card.task)
-    writer = OutputWriter(card, bundle.digest(), settings.stored_writers, threshold)
+    model_digest = bundle.digest()
+    writer = OutputWriter(card, model_digest, settings.stored_writers, threshold)
     if settings.writes_dicom:  # refuse now what the last step would
-        OutputWriter(card, bundle.digest(), [DICOM_WRITER], threshold)
+        OutputWriter(card, model_digest, [DICOM_WRITER], threshold)
         open_dicom_destination("results", store)
 
     labelled_sources: set[str] = set()

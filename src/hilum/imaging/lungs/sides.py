@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from hilum.imaging.geometry import Floats, Grid
-from hilum.imaging.lungs.threshold import AIR_BELOW_HU, find_air_in_body
+from hilum.imaging.lungs.threshold import AIR_BELOW_HU, find_air_in_body, keep_largest
 from hilum.imaging.resampling import compute_world_bounds, sample_grid
 
 Side = Literal["left", "right"]
@@ -24,8 +24,7 @@ def find_side(ct: sitk.Image, point_mm: Floats) -> Side:
     shape = np.append(np.ceil((high_mm - low_mm)[:2] / PIXEL_MM), 1).astype(np.int64)
     grid = Grid(np.append(low_mm[:2], point_mm[2] - PIXEL_MM / 2), np.full(3, PIXEL_MM), shape)
     hu, point = sample_grid(ct, grid), grid.to_voxels(point_mm)[:2]
-    bodies, _ = ndimage.label(ndimage.binary_opening(hu[:, :, 0] > AIR_BELOW_HU))
-    body = bodies == 1 + np.bincount(bodies.ravel(), minlength=2)[1:].argmax()
+    body = keep_largest(ndimage.binary_opening(hu[:, :, 0] > AIR_BELOW_HU))
     columns = np.flatnonzero(body.any(axis=1)) if body.any() else np.arange(len(hu))
     midline, column = (columns[0] + columns[-1]) / 2, float(point[0])
     if abs(column - midline) * PIXEL_MM < NEAR_MIDLINE_MM:

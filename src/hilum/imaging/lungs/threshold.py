@@ -28,7 +28,7 @@ def find_air_in_body(hu: NDArray[Any]) -> Flags:
     air = hu < AIR_BELOW_HU
     enclosed = air & fill_slices(~air, axis=2)
     # A tight field of view cuts the chest wall, so that no tissue encloses that lung.
-    body = _keep_largest(_apply_opening(~air, 1))
+    body = keep_largest(_apply_opening(~air, 1))
     hull = np.stack([convex_hull(plane) for plane in np.moveaxis(body, 2, 0)], axis=2)
     return (enclosed & hull) | _apply_opening(air & hull & ~enclosed, 3)
 
@@ -91,7 +91,7 @@ def _dilate_by_cross(mask: Flags, voxels: int, axes: int) -> Flags:
     return mask
 
 
-def _keep_largest(mask: Flags) -> Flags:
+def keep_largest(mask: Flags) -> Flags:
     parts, _ = ndimage.label(mask)
     return np.asarray(parts == 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax())
 

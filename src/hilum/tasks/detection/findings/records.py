@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from hilum.errors import pluralise
+
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
@@ -77,5 +79,5 @@ class Reading(Record):
         if self.threshold is None:
             return "not assessed"
         if count := len(self.findings):
-            return f"{count} finding{'s' * (count > 1)}"
+            return pluralise(count, "finding")
         return "inconclusive" if self.differences else "no findings"
